@@ -28,7 +28,7 @@ test: $(VENV)/.develop
 
 # The tests that reach every kernel, again with an index out of range raising an error.
 test-bounds: $(VENV)/.develop
-	$(RUN) NUMBA_BOUNDSCHECK=1 pytest test/tracking test/vision test/formats/test_cdr*.py
+	$(RUN) NUMBA_BOUNDSCHECK=1 pytest test/geometry test/tracking test/vision test/formats/test_cdr*.py
 
 # In the Python that is active, since a Jetson's TensorRT and PyTorch come with its system.
 test-gpu:

@@ -19,7 +19,7 @@ from scipy.sparse import bmat, csr_matrix, identity
 from tables import figure, heading, row
 
 from rat_core import Tracker
-from rat_core.evaluation.crowd import crowd
+from rat_core.simulation.crowd import crowd
 from rat_core.tracking.assignment import assign
 from rat_core.tracking.learned.associator import LearnedAssociator, open_network
 from rat_core.tracking.learned.layout import LAYOUT

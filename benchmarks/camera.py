@@ -25,7 +25,7 @@ from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import ReadOptions
 from rat_core.formats.table import BoxTable
 from rat_core.vision import motion
-from rat_core.vision.appearance import open_appearance
+from rat_core.vision.appearance.embedder import open_appearance
 from rat_core.vision.crops import checked_image
 
 DEVELOP, REPORT = ("PETS09-S2L1", "TUD-Campus"), ("ETH-Sunnyday", "TUD-Stadtmitte")

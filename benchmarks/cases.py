@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rat_core.evaluation.crowd import RATE, Stream, sightings
-from rat_core.formats.bag import DETECTIONS_TYPE, BagWriter
-from rat_core.formats.cdr import Header, write_detections
+from rat_core.formats.bags.storage import DETECTIONS_TYPE, BagWriter
 from rat_core.formats.datasets import open_sequences
+from rat_core.formats.messages.cdr import Header, write_detections
 from rat_core.formats.sequence import Sequence
+from rat_core.simulation.crowd import RATE, Stream, sightings
 
 SCORE_CUT = 0.1
 RAT = [sys.executable, "-m", "rat_core.cli"]

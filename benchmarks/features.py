@@ -23,16 +23,16 @@ from tables import growth
 from worker import ONE_THREAD, children_cpu
 
 from rat_core import Tracker
-from rat_core.evaluation.crowd import crowd
-from rat_core.formats.bag_convert import write_bag
-from rat_core.formats.bag_sequence import open_bag
-from rat_core.formats.cdr_step import MessageStep
+from rat_core.formats.bags.convert import write_bag
+from rat_core.formats.bags.sequence import open_bag
 from rat_core.formats.datasets import open_sequences
 from rat_core.formats.results import read_results, results_name, write_results
+from rat_core.geometry.camera import Camera
+from rat_core.geometry.ground import find_footprints
+from rat_core.geometry.ground_filter import GroundFilter
+from rat_core.simulation.crowd import crowd
+from rat_core.stream.step import MessageStep
 from rat_core.tracking.settings import PRESETS
-from rat_core.vision.camera import Camera
-from rat_core.vision.ground import find_footprints
-from rat_core.vision.ground_filter import GroundFilter
 
 BOXES, FRAMES = 30, 60
 SECONDS = 10  # of the recording that commands get

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from rat_core import InputError
-from rat_core.evaluation.backends import CROWDS, measure
+from rat_core.cli.backend_timing import CROWDS, measure
 from rat_core.models.storage import load_network
 from rat_core.runtime.backend import CpuBackend, open_backend
 from rat_core.runtime.model_file import ModelFile

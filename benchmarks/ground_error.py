@@ -18,11 +18,11 @@ from rat_core.evaluation.running import track_sequence
 from rat_core.formats.datasets import open_sequences
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable
+from rat_core.geometry.camera import Camera
+from rat_core.geometry.ground import find_footprints
+from rat_core.geometry.ground_filter import GroundFilter
+from rat_core.geometry.poses import ground_below_camera, pose_matrix
 from rat_core.tracking.settings import Settings
-from rat_core.vision.camera import Camera
-from rat_core.vision.camera_poses import ground_below_camera, pose_matrix
-from rat_core.vision.ground import find_footprints
-from rat_core.vision.ground_filter import GroundFilter
 
 MOUNT = np.linalg.inv(pose_matrix(*ground_below_camera(height=1.65, pitch=0.0)))
 MAX_RANGE = 100.0  # metres, the node's default

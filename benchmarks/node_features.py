@@ -19,8 +19,8 @@ from sensor_msgs.msg import CameraInfo, Image
 from tables import growth
 from worker import in_turns
 
-from rat_core.evaluation.crowd import RATE, crowd
-from rat_core.formats.cdr import read_header
+from rat_core.formats.messages.cdr import read_header
+from rat_core.simulation.crowd import RATE, crowd
 from rat_tracker_ros.publishers import OUTPUTS
 
 BOXES, FRAMES, SETTLING, REPEATS = 30, 45, 15, 3

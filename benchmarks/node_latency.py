@@ -96,7 +96,7 @@ def measure(command: list[str], messages: list[bytes], rate: float) -> list[floa
 def compare(counts: list[int], frames: int, repeats: int, peers: Path) -> None:
     from cases import messages_of  # here, so that the peer's node does not load Numba
 
-    from rat_core.evaluation.crowd import RATE, crowd
+    from rat_core.simulation.crowd import RATE, crowd
 
     (packages,) = peers.glob("lib/*/site-packages")
     nodes = {

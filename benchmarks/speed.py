@@ -19,7 +19,7 @@ from contenders import C_BIOU, PEERS, PYX, Stream
 from tables import figure, heading, row
 from worker import Worker, children_cpu, cpu_time, frame_times, in_turns, memory
 
-from rat_core.evaluation.crowd import RATE, crowd
+from rat_core.simulation.crowd import RATE, crowd
 
 PRESETS = ("bytetrack", "default")
 CROWD_FRAMES = {200: 300, 500: 150, 1000: 150, 5000: 150}

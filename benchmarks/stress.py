@@ -22,8 +22,8 @@ from tables import figure, heading, row
 from worker import megabytes
 
 from rat_core import Tracker
-from rat_core.evaluation.crowd import RATE, crowd
-from rat_core.formats.cdr import read_detections, read_header
+from rat_core.formats.messages.cdr import read_detections, read_header
+from rat_core.simulation.crowd import RATE, crowd
 
 Findings = Iterator[tuple[str, str]]  # what was done, and what came of it
 

@@ -19,9 +19,9 @@ from rat_core.formats.datasets import open_sequences
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable
 from rat_core.models.ueanet.architecture import Architecture
-from rat_core.training.ueanet.inference import first_to_find
-from rat_core.training.ueanet.recipe import Recipe
-from rat_core.training.ueanet.trainer import train
+from rat_core.papers.ueanet.inference import first_to_find
+from rat_core.papers.ueanet.recipe import Recipe
+from rat_core.papers.ueanet.trainer import train
 from rat_core.vision.detector import Detected, open_detector
 
 DEVELOP = ("PETS09-S2L1", "TUD-Campus")

@@ -89,7 +89,8 @@ def _cache_root(users_folder: str) -> Path | None:
 def _digest(package: Path) -> str:
     """Numba misses edits to a callee in another file, so the folder is named after all of them."""
     here = Path(__file__)
-    files = sorted({here, *package.glob("*.py"), *(here.parent / "tracking").glob("*.py")})
+    folders = package, here.parent / "geometry", here.parent / "tracking"
+    files = sorted({here, *(file for folder in folders for file in folder.glob("*.py"))})
     sources = [file.read_bytes() for file in files]
     compiled = b"".join(source for source in sources if b"numpy" in source or b"kernel\n" in source)
     return hashlib.sha256(compiled + bytes([bool(_config.BOUNDSCHECK)])).hexdigest()[:16]

@@ -9,9 +9,9 @@ from rclpy.node import Node
 from sensor_msgs.msg import CompressedImage, Image
 
 from rat_core.errors import InputError
-from rat_core.formats.cdr import read_header
-from rat_core.formats.cdr_pixels import read_image, to_matrix
-from rat_core.formats.cdr_step import STAMP_TOLERANCE_NS, Frame
+from rat_core.formats.messages.cdr import read_header
+from rat_core.formats.messages.images import read_image, to_matrix
+from rat_core.stream.step import STAMP_TOLERANCE_NS, Frame
 from rat_tracker_ros.health import Health
 from rat_tracker_ros.images import to_bgr
 from rat_tracker_ros.subscription import AnyQosSubscription

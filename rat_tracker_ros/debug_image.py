@@ -4,8 +4,8 @@ import numpy as np
 from sensor_msgs.msg import Image
 
 from rat_core import Tracks
-from rat_core.formats.cdr import Header
-from rat_core.formats.cdr_step import Frame
+from rat_core.formats.messages.cdr import Header
+from rat_core.stream.step import Frame
 from rat_tracker_ros.images import from_bgr
 from rat_tracker_ros.metric_messages import header_message
 

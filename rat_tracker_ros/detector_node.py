@@ -11,7 +11,7 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from rat_core.errors import InputError
-from rat_core.formats.cdr import Header, read_header, write_detections
+from rat_core.formats.messages.cdr import Header, read_header, write_detections
 from rat_core.vision.detector import MIN_SCORE, open_detector
 from rat_tracker_ros import parameters, process
 from rat_tracker_ros.camera_feed import follow_images

@@ -13,9 +13,9 @@ from sensor_msgs.msg import CameraInfo
 from tf2_msgs.msg import TFMessage
 
 from rat_core.errors import InputError
-from rat_core.formats.cdr import without_stamp
-from rat_core.vision.camera import Camera
-from rat_core.vision.camera_poses import PoseTree, ground_below_camera, pose_matrix
+from rat_core.formats.messages.cdr import without_stamp
+from rat_core.geometry.camera import Camera
+from rat_core.geometry.poses import PoseTree, ground_below_camera, pose_matrix
 from rat_tracker_ros.subscription import NO_SUBSCRIPTION_EVENTS, AnyQosSubscription, latched
 
 GROUND_FRAMES = ("base_footprint", "base_link")

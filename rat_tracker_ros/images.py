@@ -9,7 +9,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
 from rat_core.errors import InputError
-from rat_core.formats.cdr_pixels import read_image, unpadded_rows
+from rat_core.formats.messages.images import read_image, unpadded_rows
 
 
 @cache

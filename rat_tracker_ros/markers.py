@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from visualization_msgs.msg import Marker
 
-from rat_core.formats.cdr import Body, pack_stamp, pack_string
+from rat_core.formats.messages.cdr import Body, pack_stamp, pack_string
 from rat_tracker_ros.metric_messages import Obstacles, printable
 
 LABEL_GAP, LABEL_HEIGHT = 0.4, 0.5  # m

@@ -9,8 +9,8 @@ from builtin_interfaces.msg import Time
 from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header as HeaderMessage
 
-from rat_core.formats.cdr import Body, Header, pack_stamp, pack_string, split_stamp
-from rat_core.vision.ground_filter import GroundTracks
+from rat_core.formats.messages.cdr import Body, Header, pack_stamp, pack_string, split_stamp
+from rat_core.geometry.ground_filter import GroundTracks
 
 UNKNOWN_VARIANCE = 1e6  # of the orientation, which one camera's boxes do not give
 HEIGHT_ERROR = 0.25  # of the centre's z, as a share of the height

@@ -7,10 +7,10 @@ import numpy as np
 from rclpy.node import Node
 
 from rat_core import InputError, Tracker, Tracks
-from rat_core.formats.cdr import Header
-from rat_core.formats.cdr_step import Frame
-from rat_core.vision.ground import find_footprints
-from rat_core.vision.ground_filter import GroundFilter
+from rat_core.formats.messages.cdr import Header
+from rat_core.geometry.ground import find_footprints
+from rat_core.geometry.ground_filter import GroundFilter
+from rat_core.stream.step import Frame
 from rat_tracker_ros.geometry_feed import GeometryFeed, View
 from rat_tracker_ros.health import Health
 from rat_tracker_ros.markers import markers

@@ -10,8 +10,8 @@ from rclpy.node import Node
 from vision_msgs.msg import Detection2DArray
 
 from rat_core import InputError, Tracks
-from rat_core.formats.cdr import Header, write_detections
-from rat_core.formats.cdr_step import Frame, MessageStep
+from rat_core.formats.messages.cdr import Header, write_detections
+from rat_core.stream.step import Frame, MessageStep
 from rat_tracker_ros.backlog import MAX_MESSAGES, Arrival, Backlog
 from rat_tracker_ros.camera_feed import CameraFeed
 from rat_tracker_ros.debug_image import debug_image

@@ -23,10 +23,10 @@ from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection2DArray
 
 from rat_core.errors import InputError
-from rat_core.evaluation.progress import progress
-from rat_core.formats.bag import BagReader, BagWriter
-from rat_core.formats.bag_topics import choose_detections, choose_images
-from rat_core.formats.bag_types import IMAGE_TYPE
+from rat_core.formats.bags.storage import BagReader, BagWriter
+from rat_core.formats.bags.topics import choose_detections, choose_images
+from rat_core.formats.bags.types import IMAGE_TYPE
+from rat_core.progress import progress
 from rat_tracker_ros import process
 from rat_tracker_ros.player import Player
 from rat_tracker_ros.publishers import OUTPUTS

@@ -9,9 +9,9 @@ from rclpy.parameter import Parameter
 from std_srvs.srv import Trigger
 
 from rat_core import InputError, Tracker
-from rat_core.formats.cdr_step import Letterbox, MessageClock, MessageStep
 from rat_core.runtime.backend import absence
 from rat_core.runtime.names import parse_backend
+from rat_core.stream.step import Letterbox, MessageClock, MessageStep
 from rat_tracker_ros import parameters, process
 from rat_tracker_ros.health import Findings, Health
 from rat_tracker_ros.pipeline import Pipeline

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rat_core.errors import InputError
-from rat_core.formats.cdr_step import Frame
+from rat_core.stream.step import Frame
 from rat_core.vision.motion_rotation import rotation_warp
 from rat_tracker_ros.geometry_feed import GeometryFeed
 from rat_tracker_ros.health import Health

@@ -22,11 +22,11 @@ import numpy as np
 
 with atheris.instrument_imports(include=["rat_core"]):
     from rat_core.errors import InputError
-    from rat_core.formats.bag import DETECTIONS_TYPE, BagWriter
-    from rat_core.formats.bag_salvage import SalvagedMcap
-    from rat_core.formats.cdr import PREAMBLE, Header, read_detections, write_detections
-    from rat_core.formats.cdr_pixels import read_image, to_matrix
+    from rat_core.formats.bags.salvage import SalvagedMcap
+    from rat_core.formats.bags.storage import DETECTIONS_TYPE, BagWriter
     from rat_core.formats.datasets import open_sequences
+    from rat_core.formats.messages.cdr import PREAMBLE, Header, read_detections, write_detections
+    from rat_core.formats.messages.images import read_image, to_matrix
     from rat_core.tracking.settings import Settings, load_settings
 
 LONGEST_INPUT = 8192  # bytes

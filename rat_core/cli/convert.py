@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from rat_core.cli import options
-from rat_core.formats.bag_folder import STORAGES
+from rat_core.formats.bags.folder import STORAGES
 
 EXAMPLES = """
   rat convert MOT17/train/MOT17-02-FRCNN street_bag
@@ -31,9 +31,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from rat_core.evaluation.jobs import Job
-    from rat_core.formats.bag_convert import convert
+    from rat_core.formats.bags.convert import convert
     from rat_core.formats.datasets import find_sources
+    from rat_core.jobs.runner import Job
 
     sources = find_sources(args.data, options.read_options(args))
     jobs = []

@@ -33,14 +33,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from rat_core.evaluation.bag_demo import demo_drive, paint_truth
     from rat_core.evaluation.overlay import render
     from rat_core.evaluation.replay import Replay, replay_bag
     from rat_core.evaluation.running import TrackerSetup
     from rat_core.evaluation.scoring import score
     from rat_core.evaluation.tables import format_table
-    from rat_core.formats.bag_convert import write_bag
-    from rat_core.formats.bag_sequence import open_bag, read_bag_tracks
+    from rat_core.formats.bags.convert import write_bag
+    from rat_core.formats.bags.sequence import open_bag, read_bag_tracks
+    from rat_core.simulation.demo import demo_drive, paint_truth
 
     if args.seed < 0 or not 1 <= args.seconds <= LONGEST_DRIVE:
         raise InputError(f"--seed must be at least 0, and --seconds from 1 to {LONGEST_DRIVE}")

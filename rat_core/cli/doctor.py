@@ -81,7 +81,7 @@ def run(args: Namespace) -> None:
 
 
 def _examine(name: str, model: ModelFile, frames: int) -> dict[str, Any]:
-    from rat_core.evaluation.backends import CROWDS, measure
+    from rat_core.cli.backend_timing import CROWDS, measure
     from rat_core.runtime.backend import CpuBackend, open_backend
 
     backend = open_backend(name, model)

@@ -15,8 +15,8 @@ from rat_core.errors import InputError
 
 if TYPE_CHECKING:
     from rat_core.evaluation.assessment import SavedResults
-    from rat_core.evaluation.jobs import Job, JobRunner
     from rat_core.evaluation.scoring import Scores
+    from rat_core.jobs.runner import Job, JobRunner
 
 EXAMPLES = """
   rat evaluate MOT17/train results
@@ -98,8 +98,8 @@ def _report(
     args: Namespace,
 ) -> None:
     from rat_core.evaluation.failures import explain
-    from rat_core.evaluation.jobs import Job
     from rat_core.evaluation.report import write_report
+    from rat_core.jobs.runner import Job
 
     jobs = {
         run: [

@@ -48,7 +48,7 @@ def run(args: Namespace) -> None:
     model = open_graph(shipped_models().get(args.model, args.model))
     parts = [(model, args.output)]
     if model.kind == "ueanet":
-        from rat_core.tracking.ueanet import branch_path
+        from rat_core.tracking.staged.ueanet import branch_path
 
         parts.append(
             (open_graph(branch_path(model.path)), args.output and branch_path(args.output))

@@ -17,8 +17,8 @@ from rat_core.runtime.names import BACKENDS
 from rat_core.tracking.settings import DECLARED, PRESETS, appearance_file, load_settings
 
 if TYPE_CHECKING:
-    from rat_core.evaluation.jobs import JobRunner, Outcome
     from rat_core.evaluation.running import TrackerSetup
+    from rat_core.jobs.runner import JobRunner, Outcome
 
 _ROUND_SIZES = {
     "rounds": "of tracking and learning",
@@ -225,7 +225,7 @@ def add_job_options(parser: ArgumentParser) -> None:
 
 def job_runner(args: Namespace) -> JobRunner:
     """The runner that the job options ask for."""
-    from rat_core.evaluation.jobs import JobRunner
+    from rat_core.jobs.runner import JobRunner
 
     return JobRunner(args.jobs, args.scheduler, force=args.force)
 

@@ -42,11 +42,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from rat_core.evaluation.jobs import Job
     from rat_core.evaluation.overlay import render_source
     from rat_core.formats.datasets import find_sources
     from rat_core.formats.results import locate_results
     from rat_core.formats.video import VIDEO_SUFFIXES
+    from rat_core.jobs.runner import Job
 
     needs = {"with_detections": args.results is None, "with_truth": not args.no_errors}
     found = find_sources(args.data, options.read_options(args, **needs))

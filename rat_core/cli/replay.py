@@ -17,13 +17,13 @@ import yaml
 
 from rat_core.cli import options
 from rat_core.errors import InputError
-from rat_core.formats.bag_folder import STORAGES, is_bag, maker_of, name_bags, require_bag
+from rat_core.formats.bags.folder import STORAGES, is_bag, maker_of, name_bags, require_bag
 
 if TYPE_CHECKING:
-    from rat_core.evaluation.jobs import Job, Outcome
     from rat_core.evaluation.replay import Truth
     from rat_core.evaluation.scoring import Scores
-    from rat_core.formats.cdr_step import Letterbox
+    from rat_core.jobs.runner import Job, Outcome
+    from rat_core.stream.step import Letterbox
 
 EXAMPLES = """
   rat replay drive -o tracked                      scored, if it has a ground-truth topic
@@ -140,8 +140,8 @@ def _truth(args: Namespace) -> Truth | None:
 def _judging_jobs(
     args: Namespace, bags: dict[str, Path], truth: Truth | None, files: tuple[Path, ...]
 ) -> list[Job]:
-    from rat_core.evaluation.jobs import Job
     from rat_core.evaluation.replay import judge_bag
+    from rat_core.jobs.runner import Job
 
     return [
         Job(name, partial(judge_bag, bag, args.tracks, truth), (bag, *files))
@@ -152,8 +152,8 @@ def _judging_jobs(
 def _replay_jobs(
     args: Namespace, bags: dict[str, Path], truth: Truth | None, files: tuple[Path, ...]
 ) -> list[Job]:
-    from rat_core.evaluation.jobs import Job, refuse_overwrite
     from rat_core.evaluation.replay import Replay, replay_bag
+    from rat_core.jobs.runner import Job, refuse_overwrite
 
     output = args.output.resolve()
     refuse_overwrite(output, tuple(bags.values()))
@@ -179,7 +179,7 @@ def _replay_jobs(
 
 def _letterbox(args: Namespace) -> Letterbox | None:
     """From the option, or else from the node's parameters, so that one file configures both."""
-    from rat_core.formats.cdr_step import Letterbox
+    from rat_core.stream.step import Letterbox
 
     if args.letterbox:
         return Letterbox(*args.letterbox)

@@ -6,8 +6,8 @@ from pathlib import Path
 from rat_core.cli import options
 from rat_core.cli.main import Exit
 from rat_core.errors import InputError
-from rat_core.training.ram.experiments import DATA_SETS, TABLES
-from rat_core.training.ram.recipe import Recipe
+from rat_core.papers.ratracker.experiments import DATA_SETS, TABLES
+from rat_core.papers.ratracker.recipe import Recipe
 
 EXAMPLES = """
   rat reproduce data -o paper                            the paper's whole schedule: many hours
@@ -41,8 +41,8 @@ def run(args: Namespace) -> Exit:
     if args.embeddings and not args.embeddings.is_file():
         raise InputError(f"--embeddings: there is no file {args.embeddings}")
 
-    from rat_core.training.ram.reproduction import reproduce
-    from rat_core.training.ram.trials import Trial
+    from rat_core.papers.ratracker.reproduction import reproduce
+    from rat_core.papers.ratracker.trials import Trial
 
     data, folder = args.data.resolve(), args.output.resolve()
     appearance = str(args.embeddings.resolve()) if args.embeddings else "colour"

@@ -35,10 +35,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from rat_core.errors import InputError
     from rat_core.evaluation.interpolation import interpolation_note
-    from rat_core.evaluation.jobs import Job
     from rat_core.evaluation.running import track_to_file
     from rat_core.formats.datasets import find_sources
     from rat_core.formats.results import results_name
+    from rat_core.jobs.runner import Job
 
     sources = find_sources(args.data, options.read_options(args, with_truth=False))
     if args.output.is_file():

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from rat_core.cli import options
 from rat_core.errors import InputError
-from rat_core.training.ram.recipe import SIMULATOR_CLIPS, SIMULATOR_RECIPE, Recipe
+from rat_core.papers.ratracker.recipe import SIMULATOR_CLIPS, SIMULATOR_RECIPE, Recipe
 
 if TYPE_CHECKING:
-    from rat_core.training.ram.examples import Example
+    from rat_core.papers.ratracker.examples import Example
 
 _COUNT = options.whole_number(1)
 _RECIPE_OPTIONS = {
@@ -58,8 +58,8 @@ def train(args: Namespace) -> None:
     recipe = replace(start, rule=args.kind, seed=args.seed, **given)
     _check(args)
 
-    from rat_core.training.ram import fitting
-    from rat_core.training.ram.simulated import simulated_examples
+    from rat_core.papers.ratracker import fitting
+    from rat_core.papers.ratracker.simulated import simulated_examples
 
     if args.data:
         examples, source = _recorded(args), "tracks" if args.unsupervised else "annotations"
@@ -80,7 +80,7 @@ def _check(args: Namespace) -> None:
 
 def _recorded(args: Namespace) -> list[Example]:
     from rat_core.formats.datasets import find_sources
-    from rat_core.training.ram.examples import annotated_boxes, frame_pairs, tracked_boxes
+    from rat_core.papers.ratracker.examples import annotated_boxes, frame_pairs, tracked_boxes
 
     needs = {"with_detections": args.unsupervised, "with_truth": not args.unsupervised}
     boxes_of = tracked_boxes if args.unsupervised else annotated_boxes

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from rat_core.cli import options
 from rat_core.errors import InputError
 from rat_core.models.ueanet.architecture import ATTENTION_NAMES, MLP_NAMES, STRIDES, Architecture
-from rat_core.training.ueanet.recipe import IDENTITIES, Recipe
+from rat_core.papers.ueanet.recipe import IDENTITIES, Recipe
 
 if TYPE_CHECKING:
     from rat_core.formats.sequence import Sequence
@@ -64,8 +64,8 @@ def train(args: Namespace) -> None:
     recipe = Recipe(Architecture(**_given(args, Architecture, "classes")), **_given(args, Recipe))
     sequences = _sequences(args)
 
-    from rat_core.tracking.ueanet import branch_path
-    from rat_core.training.ueanet import trainer
+    from rat_core.papers.ueanet import trainer
+    from rat_core.tracking.staged.ueanet import branch_path
 
     options.require_new_model(branch_path(args.output), args.force)
     trainer.train(recipe, sequences, args.output, args.device)
@@ -87,7 +87,7 @@ def _sequences(args: Namespace) -> list[Sequence]:
         raise InputError(f"--share must be above 0 and at most 1, not {args.share}")
 
     from rat_core.formats.datasets import open_sequences
-    from rat_core.training.ueanet.scenes import rendered_scene
+    from rat_core.papers.ueanet.scenes import rendered_scene
 
     reading = {"fps": args.fps, "with_detections": False, "with_warps": False}
     sequences = [each for path in args.data for each in open_sequences(path, **reading)]

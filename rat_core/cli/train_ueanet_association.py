@@ -12,6 +12,6 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def train(args: Namespace) -> None:
-    from rat_core.training.ueanet import any_embeddings
+    from rat_core.papers.ueanet import any_embeddings
 
     any_embeddings.train(args.output, args.clips, args.steps, args.seed, args.device)

@@ -59,9 +59,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from rat_core.evaluation.jobs import refuse_overwrite
     from rat_core.evaluation.tuning import Tuner, searchable, split
     from rat_core.formats.datasets import find_sources
+    from rat_core.jobs.runner import refuse_overwrite
 
     options.require_suffix(args.output, "-o", ".yaml", ".yml")
     if args.trials < 1 or not 0 <= args.seed < 2**32:

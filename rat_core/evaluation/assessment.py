@@ -8,12 +8,12 @@ import numpy as np
 
 from rat_core.errors import InputError
 from rat_core.evaluation.interpolation import interpolate, interpolation_note, labels_of
-from rat_core.evaluation.jobs import Job
 from rat_core.evaluation.scoring import Measurement, measure
 from rat_core.formats.results import locate_results, read_results
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import Source
 from rat_core.formats.table import BoxTable
+from rat_core.jobs.runner import Job
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ import numpy as np
 
 from rat_core.errors import InputError
 from rat_core.evaluation.statistics import GAP_PERIODS
-from rat_core.formats import bdd, mot, plain
-from rat_core.formats.bag import DETECTIONS_TYPE, BagReader
-from rat_core.formats.bag_folder import is_bag
-from rat_core.formats.bag_sequence import read_sequence
+from rat_core.formats import plain
+from rat_core.formats.bags.folder import is_bag
+from rat_core.formats.bags.sequence import read_sequence
+from rat_core.formats.bags.storage import DETECTIONS_TYPE, BagReader
+from rat_core.formats.benchmarks import bdd, mot
 from rat_core.formats.columns import BoxFile
 from rat_core.formats.datasets import find_sources
 from rat_core.formats.sequence import Sequence

@@ -8,17 +8,17 @@ from typing import Any
 
 from rat_core.errors import InputError
 from rat_core.evaluation.bag_truth import open_truth
-from rat_core.evaluation.progress import progress
 from rat_core.evaluation.running import TrackerSetup
 from rat_core.evaluation.statistics import TrackStatistics
-from rat_core.formats import bag_topics as topics
-from rat_core.formats.bag import DETECTIONS_TYPE, BagReader, BagWriter
-from rat_core.formats.bag_boxes import Refusals, has_id, timed_messages
-from rat_core.formats.bag_images import ImageTopic
-from rat_core.formats.bag_sequence import read_tracks
-from rat_core.formats.bag_types import IMAGE_TYPE
-from rat_core.formats.cdr_step import Frame, Letterbox, MessageStep
+from rat_core.formats.bags import topics
+from rat_core.formats.bags.boxes import Refusals, has_id, timed_messages
+from rat_core.formats.bags.images import ImageTopic
+from rat_core.formats.bags.sequence import read_tracks
+from rat_core.formats.bags.storage import DETECTIONS_TYPE, BagReader, BagWriter
+from rat_core.formats.bags.types import IMAGE_TYPE
 from rat_core.formats.sequence import Sequence
+from rat_core.progress import progress
+from rat_core.stream.step import Frame, Letterbox, MessageStep
 
 MAKER = "replay"
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from trackeval.datasets import BDD100K, Kitti2DBox, MotChallenge2DBox
 
 from rat_core.errors import InputError
-from rat_core.formats import bdd, kitti, mot
+from rat_core.formats.benchmarks import bdd, kitti, mot
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable, first_repeat
 

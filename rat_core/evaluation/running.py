@@ -8,11 +8,11 @@ import numpy as np
 
 from rat_core.errors import InputError
 from rat_core.evaluation.interpolation import interpolate, label_results
-from rat_core.evaluation.progress import progress
 from rat_core.formats.results import write_results
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import Source
 from rat_core.formats.table import BoxTable
+from rat_core.progress import progress
 from rat_core.tracking.settings import appearance_file
 
 if TYPE_CHECKING:

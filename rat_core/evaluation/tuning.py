@@ -8,12 +8,12 @@ from typing import Any
 import optuna
 
 from rat_core.errors import InputError
-from rat_core.evaluation.jobs import Job, JobRunner, Outcome
-from rat_core.evaluation.progress import progress
 from rat_core.evaluation.running import TrackerSetup
 from rat_core.evaluation.scoring import Measurement, combine, measure
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import ReadOptions, Source
+from rat_core.jobs.runner import Job, JobRunner, Outcome
+from rat_core.progress import progress
 from rat_core.tracking.settings import DECLARED, Setting
 
 # Trials asked for at a time. It does not depend on the workers, so that neither does the result,

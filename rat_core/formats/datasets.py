@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from rat_core.errors import InputError
-from rat_core.formats import bdd, kitti, mot, plain
-from rat_core.formats.bag_folder import is_bag, name_bags
+from rat_core.formats import plain
+from rat_core.formats.bags.folder import is_bag, name_bags
+from rat_core.formats.benchmarks import bdd, kitti, mot
 from rat_core.formats.sequence import Sequence, regular_stamps
 from rat_core.formats.source import ReadOptions, Source, visible_files
 
@@ -58,7 +59,7 @@ def _find_bags(path: Path, options: ReadOptions) -> list[Source]:
 
 
 def _read_bag(path: Path, options: ReadOptions) -> Sequence:
-    from rat_core.formats.bag_sequence import open_bag  # compiles the message parser
+    from rat_core.formats.bags.sequence import open_bag  # compiles the message parser
 
     sequence = open_bag(path, options.detections, with_detections=options.with_detections)
     if options.fps:

@@ -5,8 +5,9 @@ from types import ModuleType
 
 from rat_core.errors import InputError
 from rat_core.files import atomic_path
-from rat_core.formats import bdd, kitti, mot, plain
-from rat_core.formats.bag_folder import bag_name, is_bag
+from rat_core.formats import plain
+from rat_core.formats.bags.folder import bag_name, is_bag
+from rat_core.formats.benchmarks import bdd, kitti, mot
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import Source, visible_files
 from rat_core.formats.table import BoxTable
@@ -28,7 +29,7 @@ def write_results(path: Path, tracks: BoxTable, sequence: Sequence, benchmark: s
 def read_results(path: Path, sequence: Sequence) -> BoxTable:
     """Read one sequence's tracks: a bag, JSON, CSV with a header, or the benchmark's own text."""
     if is_bag(path):
-        from rat_core.formats.bag_sequence import read_bag_tracks
+        from rat_core.formats.bags.sequence import read_bag_tracks
 
         return read_bag_tracks(path, sequence)
     if path.suffix.lower() == bdd.SUFFIX:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from rat_core.errors import InputError
 from rat_core.models.network import Network
-from rat_core.vision.appearance_network import KIND, LAYOUT
+from rat_core.vision.appearance.network import KIND, LAYOUT
 
 STRIPES = 4
 TRANSFORMER_DEPTH = 0.4  # the share of the blocks that is kept, where all have one stride

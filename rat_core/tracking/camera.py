@@ -9,7 +9,7 @@ from rat_core.tracking.associator import ANY_EMBEDDINGS, OwnEmbeddings
 from rat_core.tracking.clock import Clock
 from rat_core.tracking.inputs import NO_WARP, Cues, checked_warp
 from rat_core.tracking.settings import Settings
-from rat_core.vision.appearance import Appearance, open_appearance, unit_rows
+from rat_core.vision.appearance.embedder import Appearance, open_appearance, unit_rows
 
 if TYPE_CHECKING:
     from rat_core.vision.motion import Thumbnail

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from rat_core.geometry.boxes import Box, as_box, box_in_row, iou, size, store, store_in_row
 from rat_core.kernels import Record, Table, borrowing_kernel, copy_record, kernel
-from rat_core.tracking.boxes import Box, as_box, box_in_row, iou, size, store, store_in_row
 from rat_core.tracking.state import NONE
 from rat_core.tracking.votes import NO_LABEL
 

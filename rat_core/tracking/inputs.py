@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rat_core.errors import InputError
-from rat_core.vision.appearance import unit_rows
+from rat_core.vision.appearance.embedder import unit_rows
 from rat_core.vision.crops import checked_image
 
 NO_WARP = np.zeros((0, 3))

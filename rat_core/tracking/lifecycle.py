@@ -5,9 +5,9 @@ These kernels fill in arrays that Python has made: returning one costs three tim
 
 import numpy as np
 
+from rat_core.geometry import kalman
+from rat_core.geometry.boxes import as_box, store, store_in_row, warped
 from rat_core.kernels import Record, Table, borrowing_kernel, copy_record, kernel
-from rat_core.tracking import kalman
-from rat_core.tracking.boxes import as_box, store, store_in_row, warped
 from rat_core.tracking.cleaning import clean
 from rat_core.tracking.state import NONE, TIME_SLACK
 from rat_core.tracking.votes import NO_LABEL, clear, vote

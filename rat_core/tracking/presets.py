@@ -8,7 +8,7 @@ from rat_core.tracking.learned.associator import LearnedAssociator, open_network
 from rat_core.tracking.settings import LEARNED, PRESETS
 from rat_core.tracking.staged.associator import StagedAssociator
 from rat_core.tracking.staged.ram import Ram
-from rat_core.tracking.ueanet import open_ueanet
+from rat_core.tracking.staged.ueanet import open_ueanet
 
 
 def associator_for(preset: str, model: Path | str | None, backend: str) -> Associator:

@@ -11,7 +11,7 @@ from rat_core.tracking.clock import Clock
 from rat_core.tracking.inputs import NO_CUES, Cues
 from rat_core.tracking.settings import Settings
 from rat_core.tracking.state import NONE, TIME_SLACK, State
-from rat_core.vision.appearance import unit_rows
+from rat_core.vision.appearance.embedder import unit_rows
 
 CAPACITY = 256
 MIN_PAIRS = 10  # cosines seen in this stream before their statistics mean anything

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from rat_core.geometry.boxes import BOX
+from rat_core.geometry.kalman import FILTER
 from rat_core.kernels import Table
-from rat_core.tracking.boxes import BOX
-from rat_core.tracking.kalman import FILTER
 from rat_core.tracking.votes import BALLOT
 
 NONE = -1  # in a column that holds a row number

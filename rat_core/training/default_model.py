@@ -18,6 +18,7 @@ from safetensors.torch import load_file, save_file
 from tqdm import tqdm
 
 from rat_core.files import atomic_path
+from rat_core.jobs.workers import WorkerPool
 from rat_core.models.associator import Architecture, Associator
 from rat_core.models.storage import load_network, save_model
 from rat_core.runtime.model_file import open_model
@@ -27,7 +28,6 @@ from rat_core.training.fitting import fit
 from rat_core.training.objective import LossWeights
 from rat_core.training.optimiser import Optimiser
 from rat_core.training.rollout import simulated_examples
-from rat_core.workers import WorkerPool
 
 GUIDED_ROUNDS = 2  # their rollouts start before the network has learnt anything
 

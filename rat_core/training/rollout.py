@@ -11,14 +11,14 @@ import numpy as np
 from rat_core.kernels import Table
 from rat_core.runtime.backend import Backend, CpuBackend
 from rat_core.runtime.model_file import open_model
+from rat_core.simulation.clips import simulate_clip
+from rat_core.simulation.labelled import Clip, LabelledFrame
 from rat_core.tracking.learned.associator import LearnedAssociator
 from rat_core.tracking.learned.layout import LAYOUT, PAIR_VERDICT, Graph
 from rat_core.tracking.state import NONE, State
 from rat_core.tracking.tracker import Tracker
 from rat_core.tracking.votes import BALLOT
-from rat_core.training.clips import Clip, LabelledFrame
 from rat_core.training.examples import Example, compact
-from rat_core.training.simulator import simulate_clip
 from rat_core.training.teacher import answer, elect_identities
 
 MAX_HIDDEN = (2.0, 3.0, 4.0)  # s; the model serves any such setting

@@ -6,9 +6,9 @@ been swapped is taught to go back, and one that was swapped long ago to carry on
 
 import numpy as np
 
+from rat_core.geometry import kalman
+from rat_core.geometry.boxes import Box, as_box, box_in_row, iou, size
 from rat_core.kernels import Record, Table, kernel
-from rat_core.tracking import kalman
-from rat_core.tracking.boxes import Box, as_box, box_in_row, iou, size
 from rat_core.tracking.state import NONE
 from rat_core.tracking.votes import NO_LABEL, clear, vote
 from rat_core.training.examples import PAIR_TARGET, TOKEN_TARGET

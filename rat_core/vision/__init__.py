@@ -1,1 +1,1 @@
-"""Images and camera geometry."""
+"""What reads pixels: camera motion, appearance and detectors."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rat_core.vision.camera import Camera
+from rat_core.geometry.camera import Camera
 
 MAX_TURN = np.radians(30)  # between two frames; more is a jump in the odometry
 MAX_BOXES = 50

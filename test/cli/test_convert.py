@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rat_core.formats.bag import BagReader
+from rat_core.formats.bags.storage import BagReader
 from rat_core.formats.datasets import open_sequences
 
 cv2 = pytest.importorskip("cv2")

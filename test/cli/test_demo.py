@@ -1,6 +1,6 @@
 import pytest
 
-from rat_core.formats.bag import BagReader
+from rat_core.formats.bags.storage import BagReader
 
 cv2 = pytest.importorskip("cv2")
 

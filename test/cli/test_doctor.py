@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rat_core.evaluation.backends import measure
+from rat_core.cli.backend_timing import measure
 from rat_core.runtime.backend import CpuBackend, absence
 from rat_core.tracking.learned.associator import open_associator_model
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from rat_core import Tracker
-from rat_core.evaluation.crowd import crowd
 from rat_core.runtime.backend import absence
 from rat_core.runtime.model_file import open_model, shipped_models
+from rat_core.simulation.crowd import crowd
 
 DEFAULT = shipped_models()["default"]
 

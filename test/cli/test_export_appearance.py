@@ -11,7 +11,7 @@ import torch
 from rat_core.models.reid import Reid, ReidArchitecture
 from rat_core.models.storage import load_network
 from rat_core.runtime.model_file import open_model
-from rat_core.vision.appearance import open_appearance
+from rat_core.vision.appearance.embedder import open_appearance
 
 
 def test_a_pretrained_backbone_is_exported_and_tracked_with(rat, tmp_path, mot_folder, scenery):

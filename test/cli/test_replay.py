@@ -12,9 +12,9 @@ from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from rat_core import Tracker
-from rat_core.formats.bag import DETECTIONS_TYPE, BagReader, BagWriter
-from rat_core.formats.bag_folder import storage_files
-from rat_core.formats.cdr import Header, read_detections, write_detections
+from rat_core.formats.bags.folder import storage_files
+from rat_core.formats.bags.storage import DETECTIONS_TYPE, BagReader, BagWriter
+from rat_core.formats.messages.cdr import Header, read_detections, write_detections
 
 FRAMES = 20
 PERIOD = 50_000_000  # ns

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from rat_core.training.ram.experiments import DATA_SETS, TABLES
+from rat_core.papers.ratracker.experiments import DATA_SETS, TABLES
 
 pytest.importorskip("torch")
 pytest.importorskip("sklearn")

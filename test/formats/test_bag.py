@@ -11,10 +11,10 @@ from rosbags.highlevel import AnyReader
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
 from rat_core.errors import InputError
-from rat_core.formats.bag import DETECTIONS_TYPE, BagReader, BagWriter
-from rat_core.formats.bag_folder import find_bags, storage_files
-from rat_core.formats.bag_types import typestore
-from rat_core.formats.cdr import Header, write_detections
+from rat_core.formats.bags.folder import find_bags, storage_files
+from rat_core.formats.bags.storage import DETECTIONS_TYPE, BagReader, BagWriter
+from rat_core.formats.bags.types import typestore
+from rat_core.formats.messages.cdr import Header, write_detections
 
 STORAGES = ["mcap", "sqlite3"]
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from rat_core.formats.bag import BagReader, BagWriter
-from rat_core.formats.bag_images import ImageTopic, write_jpeg
-from rat_core.formats.bag_types import COMPRESSED_IMAGE_TYPE, IMAGE_TYPE, typestore
-from rat_core.formats.cdr import Header
+from rat_core.formats.bags.images import ImageTopic, write_jpeg
+from rat_core.formats.bags.storage import BagReader, BagWriter
+from rat_core.formats.bags.types import COMPRESSED_IMAGE_TYPE, IMAGE_TYPE, typestore
+from rat_core.formats.messages.cdr import Header
 
 pytest.importorskip("cv2")
 

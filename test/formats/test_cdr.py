@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rat_core.errors import InputError
-from rat_core.formats.cdr import Header, read_detections, write_detections
+from rat_core.formats.messages.cdr import Header, read_detections, write_detections
 
 quick = settings(max_examples=100, deadline=None, derandomize=True)
 texts = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=9)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rat_core.errors import InputError
-from rat_core.formats.cdr_pixels import read_image
+from rat_core.formats.messages.images import read_image
 
 serialization = pytest.importorskip("rclpy.serialization", reason="ROS 2 is not sourced")
 Image = pytest.importorskip("sensor_msgs.msg").Image

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rat_core.errors import InputError
-from rat_core.formats import mot
+from rat_core.formats.benchmarks import mot
 from rat_core.formats.sequence import Sequence
 
 CLEAN = "1,4,1010.5,20,30.125,40,0.9,-1,-1,-1\n2,4,12,21.25,30,40,0.8,-1,-1,-1\n"

@@ -4,11 +4,11 @@ import torch
 
 from rat_core.models.storage import load_network
 from rat_core.runtime.backend import open_backend
+from rat_core.simulation.clips import simulate_clip
 from rat_core.tracking.learned.associator import open_associator_model
 from rat_core.training.examples import join
 from rat_core.training.objective import LossWeights, losses
 from rat_core.training.rollout import roll_out
-from rat_core.training.simulator import simulate_clip
 
 
 @pytest.fixture(scope="module")

@@ -12,10 +12,10 @@ from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CameraInfo
 
 from rat_core import Tracker
-from rat_core.formats.bag import DETECTIONS_TYPE, BagReader, BagWriter
-from rat_core.formats.cdr import Header, read_detections, write_detections
+from rat_core.formats.bags.storage import DETECTIONS_TYPE, BagReader, BagWriter
 from rat_core.formats.datasets import open_sequences
-from rat_core.training.simulator import simulate_drive
+from rat_core.formats.messages.cdr import Header, read_detections, write_detections
+from rat_core.simulation.clips import simulate_drive
 
 
 def rat(*arguments):

@@ -13,7 +13,7 @@ import cv2
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CompressedImage, Image
 
-from rat_core.formats.cdr_pixels import read_image, to_matrix
+from rat_core.formats.messages.images import read_image, to_matrix
 from rat_tracker_ros.images import to_bgr
 
 PARAMETERS = {"camera.max_wait": 10.0}  # so that a match never depends on this machine's speed

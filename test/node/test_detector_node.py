@@ -19,9 +19,9 @@ from sensor_msgs.msg import CompressedImage, Image
 from vision_msgs.msg import Detection2DArray
 
 from rat_core import Tracker
-from rat_core.formats.cdr import read_detections
-from rat_core.formats.cdr_pixels import to_matrix
-from rat_core.training.ueanet.scenes import rendered_scene
+from rat_core.formats.messages.cdr import read_detections
+from rat_core.formats.messages.images import to_matrix
+from rat_core.papers.ueanet.scenes import rendered_scene
 from rat_core.vision.detector import open_detector
 from rat_tracker_ros.images import from_bgr
 

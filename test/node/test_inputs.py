@@ -12,7 +12,7 @@ from rclpy.qos import qos_profile_sensor_data
 from rclpy.serialization import serialize_message
 from vision_msgs.msg import Detection2DArray, ObjectHypothesis, ObjectHypothesisWithPose
 
-from rat_core.formats.cdr import Header, read_detections, write_detections
+from rat_core.formats.messages.cdr import Header, read_detections, write_detections
 
 A = [100, 100, 150, 200]
 B = [400, 100, 450, 200]

@@ -8,8 +8,8 @@ pytest.importorskip("launch_ros", reason="launch_ros is not installed")
 
 from vision_msgs.msg import Detection2DArray
 
-from rat_core.formats.bag import DETECTIONS_TYPE, BagReader, BagWriter
-from rat_core.formats.cdr import Header, write_detections
+from rat_core.formats.bags.storage import DETECTIONS_TYPE, BagReader, BagWriter
+from rat_core.formats.messages.cdr import Header, write_detections
 
 A = [100, 100, 150, 200]
 

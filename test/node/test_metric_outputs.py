@@ -17,8 +17,8 @@ from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
-from rat_core.formats.cdr import Header
-from rat_core.vision.ground_filter import GroundTracks
+from rat_core.formats.messages.cdr import Header
+from rat_core.geometry.ground_filter import GroundTracks
 from rat_tracker_ros.geometry_feed import camera_from_info
 from rat_tracker_ros.markers import markers
 from rat_tracker_ros.metric_messages import Obstacles, detections_3d

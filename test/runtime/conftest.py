@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from rat_core import Tracker
-from rat_core.evaluation.crowd import crowd
 from rat_core.runtime import backend
 from rat_core.runtime.model_file import open_graph, open_model, shipped_models
 from rat_core.runtime.padding import Launcher
 from rat_core.runtime.signature import read_signature
+from rat_core.simulation.crowd import crowd
 from rat_core.tracking.learned.associator import LearnedAssociator
 
 

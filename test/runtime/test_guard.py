@@ -5,8 +5,8 @@ import pytest
 
 from rat_core import InputError, Tracker
 from rat_core.errors import GpuError
-from rat_core.evaluation.crowd import crowd
 from rat_core.runtime.backend import CpuBackend, open_backend
+from rat_core.simulation.crowd import crowd
 
 
 def fall_off_the_bus(result):

@@ -12,12 +12,12 @@ import pytest
 
 from rat_core import Tracker
 from rat_core.cli.main import main
-from rat_core.evaluation.crowd import crowd
 from rat_core.runtime.backend import CpuBackend, absence, open_backend
 from rat_core.runtime.guard import TOLERANCE, disagreement
 from rat_core.runtime.model_file import open_model
 from rat_core.runtime.names import parse_backend
 from rat_core.runtime.signature import read_signature
+from rat_core.simulation.crowd import crowd
 
 
 def why_not(runtime):

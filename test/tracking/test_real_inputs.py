@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rat_core import Tracker
-from rat_core.training.simulator import simulate_drive
+from rat_core.simulation.clips import simulate_drive
 
 A = np.array([100.0, 100, 150, 200])
 RIGHT = np.array([1.0, 0, 1, 0])

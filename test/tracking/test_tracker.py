@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rat_core import InputError, Tracker
+from rat_core.simulation.clips import simulate_clip
 from rat_core.tracking.settings import PRESETS
-from rat_core.training.simulator import simulate_clip
 
 A = [100, 100, 150, 200]
 

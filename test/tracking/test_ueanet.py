@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from rat_core import InputError, Tracker
 from rat_core.runtime.model_file import SHIPPED
+from rat_core.simulation.clips import simulate_drive
 from rat_core.tracking.presets import associator_for
-from rat_core.tracking.ueanet import UeanetAssociator
-from rat_core.tracking.ueanet_pairs import DISTANCE, PRESENT
-from rat_core.training.simulator import simulate_drive
+from rat_core.tracking.staged.ueanet import UeanetAssociator
+from rat_core.tracking.staged.ueanet_pairs import DISTANCE, PRESENT
 
 
 def boxes_at(*lefts):

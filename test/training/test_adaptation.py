@@ -6,13 +6,13 @@ import pytest
 
 from rat_core import Tracker
 from rat_core.cli.main import main
-from rat_core.formats.bag_convert import write_bag
+from rat_core.formats.bags.convert import write_bag
 from rat_core.runtime.model_file import open_model
+from rat_core.simulation.clips import simulate_drive
+from rat_core.simulation.labelled import as_sequence
 from rat_core.tracking.learned.associator import DEFAULT_MODEL
 from rat_core.training.adaptation.adapt import Adaptation, adapt
 from rat_core.training.adaptation.labelling import label
-from rat_core.training.clips import as_sequence
-from rat_core.training.simulator import simulate_drive
 
 QUICK = ["--rounds", "1", "--clips", "2", "--steps", "5"]
 

@@ -4,9 +4,9 @@ from rat_core import Tracker
 from rat_core.evaluation.running import track_sequence
 from rat_core.evaluation.scoring import score
 from rat_core.runtime.model_file import open_model
+from rat_core.simulation.clips import simulate_clip
+from rat_core.simulation.labelled import as_sequence
 from rat_core.training import default_model
-from rat_core.training.clips import as_sequence
-from rat_core.training.simulator import simulate_clip
 
 RECIPE = default_model.Recipe(seed=5, rounds=3, clips=12, steps=70)
 

@@ -10,7 +10,7 @@ from onnx import TensorProto, helper
 from rat_core import InputError
 from rat_core.formats.datasets import open_sequences
 from rat_core.runtime.model_file import SHIPPED
-from rat_core.vision.appearance import describe, open_appearance
+from rat_core.vision.appearance.embedder import describe, open_appearance
 
 RED, BLUE, GREY = (40, 40, 200), (200, 60, 40), (110, 110, 110)
 PICTURE = np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)

@@ -7,8 +7,8 @@ import pytest
 
 from rat_core import InputError, Tracker
 from rat_core.cli.main import main
-from rat_core.training.ueanet.scenes import rendered_scene
-from rat_core.vision.appearance import open_appearance
+from rat_core.papers.ueanet.scenes import rendered_scene
+from rat_core.vision.appearance.embedder import open_appearance
 from rat_core.vision.detector import open_detector
 
 
@@ -72,7 +72,7 @@ def test_other_embeddings_are_refused_before_anything_changes(ueanet_model):
 
 
 def test_the_branch_goes_with_an_exported_model_and_no_other_will_do(ueanet_model, tmp_path):
-    from rat_core.tracking.ueanet import SHIPPED_BRANCH
+    from rat_core.tracking.staged.ueanet import SHIPPED_BRANCH
 
     copy, branch = tmp_path / "copy.onnx", tmp_path / "copy.association.onnx"
     assert main(["export", "--model", str(ueanet_model), "-o", str(copy)]) == 0

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rat_core.vision.camera import Camera
+from rat_core.geometry.camera import Camera
 from rat_core.vision.motion_rotation import rotation_warp
 
 MATRIX = np.array([[700.0, 0, 640], [0, 700, 360], [0, 0, 1]])

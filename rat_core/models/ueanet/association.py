@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from rat_core.models.network import Network
 from rat_core.models.ueanet.mlps import MLPS
-from rat_core.tracking.ueanet import KIND
-from rat_core.tracking.ueanet_pairs import DISTANCE, LAYOUT, PRESENT, PRODUCTS, TOP_PAIRS
+from rat_core.tracking.staged.ueanet import KIND
+from rat_core.tracking.staged.ueanet_pairs import DISTANCE, LAYOUT, PRESENT, PRODUCTS, TOP_PAIRS
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from rat_core.kernels import Table, kernel
-from rat_core.tracking import kalman
-from rat_core.tracking.boxes import (
+from rat_core.geometry import kalman
+from rat_core.geometry.boxes import (
     Box,
     area,
     as_box,
@@ -16,7 +15,8 @@ from rat_core.tracking.boxes import (
     moved,
     size,
 )
-from rat_core.tracking.grid import find_touching, index_boxes, keep_nearest
+from rat_core.geometry.grid import find_touching, index_boxes, keep_nearest
+from rat_core.kernels import Table, kernel
 from rat_core.tracking.learned.layout import CANDIDATES, NEIGHBOURS, NEIGHBOURS_PER_KIND
 
 REACH, REACH_PER_ROOT_SECOND = 1.1, 3.0  # box widths

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from rat_core.geometry import kalman
+from rat_core.geometry.boxes import Box, as_box, box_in_row, store, store_in_row
 from rat_core.kernels import Record, Table, kernel
-from rat_core.tracking import kalman
-from rat_core.tracking.boxes import Box, as_box, box_in_row, store, store_in_row
 from rat_core.tracking.learned import calibration, history, tokens
 from rat_core.tracking.learned.gating import find_neighbours, gate
 from rat_core.tracking.learned.layout import (

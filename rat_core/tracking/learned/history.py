@@ -7,10 +7,10 @@ carry a track through a long occlusion.
 
 import numpy as np
 
+from rat_core.geometry import kalman
+from rat_core.geometry.boxes import Box, as_box, centre, hull, size, store, warped
+from rat_core.geometry.kalman import Dynamics, Noise
 from rat_core.kernels import Record, Table, kernel
-from rat_core.tracking import kalman
-from rat_core.tracking.boxes import Box, as_box, centre, hull, size, store, warped
-from rat_core.tracking.kalman import Dynamics, Noise
 
 AGILE = Dynamics(Noise(0.05, 20.0, 12.0), Noise(0.1, 3.0, 1.0), 1.5)
 STEADY = Dynamics(Noise(0.015, 0.03, 3.5), Noise(0.006, 0.003, 0.1), 0.0)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rat_core.tracking.boxes import BOX
+from rat_core.geometry.boxes import BOX
 
 CANDIDATES = 4  # pairs per token
 NEIGHBOURS_PER_KIND = 3  # each token attends to this many tracks, and as many detections

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from rat_core.geometry import kalman
+from rat_core.geometry.boxes import Box, as_box, centre, iou, moved, size
 from rat_core.kernels import Record, borrowing_kernel, kernel
-from rat_core.tracking import kalman
-from rat_core.tracking.boxes import Box, as_box, centre, iou, moved, size
 from rat_core.tracking.learned.tokens import class_agreement
 
 LEAST_SURPRISE = 0.01  # box sizes

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from rat_core.geometry import kalman
+from rat_core.geometry.boxes import Box, as_box, box_in_row, centre, moved, size, store
+from rat_core.geometry.grid import keep_nearest
 from rat_core.kernels import Record, Table, borrowing_kernel, kernel
-from rat_core.tracking import kalman
-from rat_core.tracking.boxes import Box, as_box, box_in_row, centre, moved, size, store
-from rat_core.tracking.grid import keep_nearest
 
 MAX_VOTERS = 14
 MIN_VOTERS = 3

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from rat_core.geometry.boxes import Box, area, as_box, centre, intersection, size
 from rat_core.kernels import Record, Table, borrowing_kernel, kernel
-from rat_core.tracking.boxes import Box, area, as_box, centre, intersection, size
 from rat_core.tracking.learned import calibration
 from rat_core.tracking.votes import NO_LABEL
 

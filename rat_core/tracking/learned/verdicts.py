@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from rat_core.geometry import kalman
+from rat_core.geometry.boxes import Box, as_box, size, store
 from rat_core.kernels import Record, Table, kernel
-from rat_core.tracking import kalman
 from rat_core.tracking.assignment import assign
-from rat_core.tracking.boxes import Box, as_box, size, store
 from rat_core.tracking.learned import calibration, history
 from rat_core.tracking.learned.layout import PAIR_VERDICT, TOKEN_VERDICT
 from rat_core.tracking.learned.pairs import look_cosine

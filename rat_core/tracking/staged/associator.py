@@ -3,10 +3,10 @@
 import numpy as np
 
 from rat_core.errors import InputError
+from rat_core.geometry import kalman
+from rat_core.geometry.boxes import as_box, store_in_row
 from rat_core.kernels import Table, kernel
-from rat_core.tracking import kalman
 from rat_core.tracking.associator import Associator, Shortcut
-from rat_core.tracking.boxes import as_box, store_in_row
 from rat_core.tracking.inputs import NO_EMBEDDINGS, Cues
 from rat_core.tracking.settings import Settings
 from rat_core.tracking.staged.backbones import stages_of
@@ -17,7 +17,7 @@ from rat_core.tracking.staged.pairs import Pairs, nearby_pairs
 from rat_core.tracking.staged.ram import Ram, Sighting
 from rat_core.tracking.staged.tokens import Objects
 from rat_core.tracking.state import RULES, State
-from rat_core.vision.appearance import unit_rows
+from rat_core.vision.appearance.embedder import unit_rows
 
 
 class StagedAssociator(Associator):

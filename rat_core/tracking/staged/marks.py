@@ -5,8 +5,8 @@ A mark is kept as shares of its box, so that it moves with the box.
 
 import numpy as np
 
+from rat_core.geometry.boxes import Box, as_box, box_in_row, size, store, store_in_row
 from rat_core.kernels import Table, kernel
-from rat_core.tracking.boxes import Box, as_box, box_in_row, size, store, store_in_row
 
 CENTRAL_AREA = 0.6
 _MARGIN = (1 - CENTRAL_AREA**0.5) / 2

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from rat_core.geometry import kalman
+from rat_core.geometry.boxes import Box, as_box, centre, size
 from rat_core.kernels import Record, Table, copy_record, kernel
-from rat_core.tracking import kalman
-from rat_core.tracking.boxes import Box, as_box, centre, size
 from rat_core.tracking.state import NONE
 
 TRAIL_TIME = 0.1  # s over which a direction is taken: OC-SORT's three frames at 30 Hz

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rat_core.geometry import kalman
+from rat_core.geometry.boxes import Box, as_box, box_in_row, centre, grown, hull, iou, size
+from rat_core.geometry.grid import find_touching, index_boxes, keep_nearest
 from rat_core.kernels import Record, Table, kernel
-from rat_core.tracking import kalman
-from rat_core.tracking.boxes import Box, as_box, box_in_row, centre, grown, hull, iou, size
 from rat_core.tracking.cleaning import boxes_of
-from rat_core.tracking.grid import find_touching, index_boxes, keep_nearest
 from rat_core.tracking.staged.observations import heading_agreement
 from rat_core.tracking.state import NONE
 

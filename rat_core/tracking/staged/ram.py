@@ -16,7 +16,7 @@ from rat_core.tracking.staged.marks import marks_of
 from rat_core.tracking.staged.pairs import MAX_CANDIDATES, nearest_boxes
 from rat_core.tracking.staged.tokens import LAYOUT, ROLES, Objects, describe, join, usual_box
 from rat_core.tracking.state import NONE
-from rat_core.vision.appearance import unit_rows
+from rat_core.vision.appearance.embedder import unit_rows
 
 KIND = "ram"
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rat_core.geometry.boxes import Box, box_in_row, centre, iou, size
 from rat_core.kernels import Record, kernel
-from rat_core.tracking.boxes import Box, box_in_row, centre, iou, size
 from rat_core.tracking.staged.pairs import nearest_boxes
 from rat_core.tracking.state import NONE
 

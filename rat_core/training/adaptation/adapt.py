@@ -9,19 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from rat_core.errors import InputError
-from rat_core.evaluation.progress import progress
 from rat_core.formats.sequence import Sequence
 from rat_core.models.associator import Associator
 from rat_core.models.network import Network
 from rat_core.models.storage import load_network, save_model
+from rat_core.progress import progress
 from rat_core.runtime.backend import CpuBackend
 from rat_core.runtime.model_file import open_model
+from rat_core.simulation.labelled import Clip
 from rat_core.tracking.learned.associator import open_associator_model
 from rat_core.tracking.tracker import Tracker
 from rat_core.training.adaptation.check import HeldBackCheck
 from rat_core.training.adaptation.hardening import excerpt, harden
 from rat_core.training.adaptation.labelling import label
-from rat_core.training.clips import Clip
 from rat_core.training.devices import training_device
 from rat_core.training.examples import Example
 from rat_core.training.fitting import fit

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rat_core.formats.sequence import Frame
-from rat_core.tracking.boxes import Box, centre, moved
+from rat_core.geometry.boxes import Box, centre, moved
 from rat_core.tracking.learned.gating import distance
 from rat_core.tracking.state import NONE
 from rat_core.tracking.tracker import Tracker

@@ -6,14 +6,14 @@ import numpy as np
 
 from rat_core.formats.sequence import Frame, Sequence
 from rat_core.formats.table import BoxTable
+from rat_core.geometry.boxes import box_in_row, iou
 from rat_core.kernels import kernel
+from rat_core.simulation.labelled import Clip, LabelledFrame
 from rat_core.tracking.assignment import assign
-from rat_core.tracking.boxes import box_in_row, iou
 from rat_core.tracking.clock import Clock, Tick
 from rat_core.tracking.state import NONE
 from rat_core.tracking.tracker import Tracker
 from rat_core.training.adaptation.hindsight import pseudo_identities
-from rat_core.training.clips import Clip, LabelledFrame
 
 LEAST_IOU = 0.35  # at which a detection is taken for an object's
 

@@ -12,9 +12,9 @@ from rat_core.evaluation.running import track_sequence
 from rat_core.evaluation.scoring import score
 from rat_core.formats.datasets import open_sequences
 from rat_core.runtime.model_file import SHIPPED
+from rat_core.simulation.clips import simulate_drive
 from rat_core.tracking.settings import BACKBONES, STAGED
 from rat_core.tracking.staged.associator import StagedAssociator
-from rat_core.training.simulator import simulate_drive
 
 RED, BLUE = [1.0, 0.0], [0.0, 1.0]
 

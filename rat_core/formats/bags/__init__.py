@@ -1,0 +1,1 @@
+"""ROS 2 bags, read and written without a ROS install."""

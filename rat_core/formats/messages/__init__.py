@@ -1,0 +1,1 @@
+"""ROS 2 messages to and from their serialised (CDR) bytes."""

@@ -1,0 +1,182 @@
+"""`vision_msgs/Detection2DArray` to and from its CDR bytes, with no Python object per detection.
+
+Galactic and every later distribution have the same bytes on the wire, though their field names
+differ. Foxy has two more fields. Both layouts are read; the later one is written.
+"""
+
+import struct
+from collections.abc import Collection
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from rat_core.errors import InputError
+from rat_core.formats.messages.detection_kernels import ABSENT, read_rows, share_texts, write_rows
+
+MAX_DETECTIONS = 10_000
+MAX_FRAME_ID_BYTES = 1024  # it is repeated in every detection written
+
+_LITTLE_ENDIAN_CDR = b"\x00\x01"
+PREAMBLE = _LITTLE_ENDIAN_CDR + b"\x00\x00"
+_HEADER_START = struct.Struct("<2s2xiII")  # encoding, seconds, nanoseconds, length of frame_id
+_STAMP = struct.Struct("<iI")
+_UINT32 = struct.Struct("<I")
+_MOST_PADDING = 7  # bytes that a middleware may add to round a message's size up
+_ANY_BYTES = "surrogateescape"  # a string that is not UTF-8 goes back out as it came in
+
+
+class Header(NamedTuple):
+    """A `std_msgs/Header`."""
+
+    stamp_ns: int
+    frame_id: str = ""
+
+    @property
+    def seconds(self) -> float:
+        return self.stamp_ns / 10**9
+
+
+class Detections(NamedTuple):
+    """One message, a row per detection."""
+
+    header: Header
+    boxes: np.ndarray  # (N, 4) x1, y1, x2, y2; a rotated box becomes the upright one around it
+    scores: np.ndarray  # the best hypothesis's, or 1 where there is none
+    classes: np.ndarray  # the best hypothesis's `class_id`, or None where there is none
+    detection_stamp_ns: int  # the first stamp on a detection that is not zero, else zero
+    ids: np.ndarray | None  # each `Detection2D.id` as text, if asked for
+
+
+class Body(bytearray):
+    """The fields of any other message, put in one after another."""
+
+    def put(self, field: bytes, alignment: int = 4) -> None:
+        self.extend(bytes(-len(self) % alignment) + field)
+
+    def message(self) -> bytes:
+        return PREAMBLE + self
+
+
+def read_header(data: bytes) -> Header:
+    """The header of any message that starts with one."""
+    return split_header(data)[0]
+
+
+def without_stamp(data: bytes) -> bytes:
+    """Any message that starts with a header, with a stamp of zero."""
+    return data[: len(PREAMBLE)] + bytes(_STAMP.size) + data[len(PREAMBLE) + _STAMP.size :]
+
+
+def read_detections(
+    data: bytes, limit: int = MAX_DETECTIONS, *, with_ids: bool = False
+) -> Detections:
+    """Parse a message. Damaged bytes, or more than `limit` detections, raise `InputError`."""
+    header, at = split_header(data)
+    at += -at % 4 + _UINT32.size
+    if at > len(data):
+        raise damaged(data)
+    (count,) = _UINT32.unpack_from(data, at - _UINT32.size)
+    if count > limit:
+        raise InputError(f"the message holds {count:,} detections; the limit is {limit:,}")
+    if count > len(data):
+        raise damaged(data)
+
+    # Most bags from before Iron do not say which layout they hold, so take the one that fits.
+    end, stamp_ns, boxes, scores, labels, ids = read_rows(data, at, count, False)
+    if not _is_end(data, end):
+        as_foxy = read_rows(data, at, count, True)
+        if _is_end(data, as_foxy[0]):
+            end, stamp_ns, boxes, scores, labels, ids = as_foxy
+    if end > len(data):
+        raise damaged(data)
+    return Detections(
+        header,
+        boxes,
+        scores,
+        _texts(data, labels),
+        stamp_ns,
+        _texts(data, ids) if with_ids else None,
+    )
+
+
+def write_detections(
+    header: Header,
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    classes: Collection[object],
+    ids: np.ndarray | None = None,
+    *,
+    detection_stamp_ns: int | None = None,
+) -> bytes:
+    """Serialise rows with one hypothesis each. Detections carry the array's stamp by default."""
+    boxes = np.ascontiguousarray(boxes, np.float64)
+    scores = np.ascontiguousarray(scores, np.float64)
+    count = len(scores)
+    ids = np.full(count, -1) if ids is None else np.ascontiguousarray(ids, np.int64)
+    if boxes.shape != (count, 4) or len(classes) != count or len(ids) != count:
+        raise InputError(
+            f"{count} scores need as many boxes, classes and ids, "
+            f"not {boxes.shape}, {len(classes)} and {len(ids)}"
+        )
+    frame_id = pack_string(header.frame_id)
+    stamp = row_stamp = pack_stamp(header.stamp_ns)
+    if detection_stamp_ns is not None:
+        row_stamp = pack_stamp(detection_stamp_ns)
+    labels = b"".join(map(pack_string, classes))
+    start = PREAMBLE + stamp + frame_id
+    return write_rows(start, row_stamp + frame_id, boxes, scores, labels, ids).tobytes()
+
+
+def split_stamp(stamp_ns: int) -> tuple[int, int]:
+    """Beyond the range of the seconds field, the nanoseconds field takes the rest, as it came."""
+    seconds = min(max(stamp_ns // 10**9, -(2**31)), 2**31 - 1)
+    return seconds, min(max(stamp_ns - seconds * 10**9, 0), 2**32 - 1)
+
+
+def pack_stamp(stamp_ns: int) -> bytes:
+    return _STAMP.pack(*split_stamp(stamp_ns))
+
+
+@lru_cache(maxsize=1024, typed=True)
+def pack_string(label: object) -> bytes:
+    text = b"" if label is None else str(label).encode(errors=_ANY_BYTES)
+    return _UINT32.pack(len(text) + 1) + text + b"\0"
+
+
+def warm_up() -> None:
+    """Compile the kernels, or load them from the cache, so that the first message is not slow."""
+    read_detections(write_detections(Header(0), np.ones((1, 4)), np.ones(1), [""]))
+
+
+def split_header(data: bytes) -> tuple[Header, int]:
+    """The header, and the position after it."""
+    if len(data) < _HEADER_START.size:
+        raise damaged(data)
+    encoding, seconds, nanoseconds, length = _HEADER_START.unpack_from(data)
+    if encoding != _LITTLE_ENDIAN_CDR:
+        raise InputError(f"the message is not little-endian CDR: it starts with {encoding.hex()}")
+    end = _HEADER_START.size + length
+    if length == 0 or end > len(data) or data[end - 1] != 0:
+        raise damaged(data)
+    if length - 1 > MAX_FRAME_ID_BYTES:
+        raise InputError(f"frame_id has {length - 1:,} bytes; the limit is {MAX_FRAME_ID_BYTES:,}")
+    frame_id = data[_HEADER_START.size : end - 1].decode(errors=_ANY_BYTES)
+    return Header(seconds * 10**9 + nanoseconds, frame_id), end
+
+
+def _is_end(data: bytes, at: int) -> bool:
+    return 0 <= len(data) - at <= _MOST_PADDING
+
+
+def damaged(data: bytes) -> InputError:
+    return InputError(f"the message ({len(data):,} bytes) is cut short or is of another type")
+
+
+def _texts(data: bytes, spans: np.ndarray) -> np.ndarray:
+    kept, choice = share_texts(data, spans)
+    texts = [
+        None if start == ABSENT else data[start:stop].decode(errors=_ANY_BYTES)
+        for start, stop in kept.tolist()
+    ]
+    return np.array(texts, object)[choice]

@@ -1,0 +1,1 @@
+"""Boxes, spatial search, filters, cameras and poses."""

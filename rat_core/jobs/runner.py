@@ -1,0 +1,163 @@
+"""Running independent jobs on every local core or on a Dask cluster, with the same code."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rat_core.errors import InputError, plain_interrupts
+from rat_core.jobs.cache import Receipt, drop_old_receipts
+from rat_core.jobs.workers import WorkerPool
+from rat_core.progress import progress
+
+_CONNECT_TIMEOUT = 10  # s
+_WORKER_TIMEOUT = 120  # s; a cluster that scales on demand starts with no workers
+
+
+@dataclass(frozen=True)
+class Job:
+    """A picklable call that returns plain JSON, and the absolute paths it reads and writes."""
+
+    name: str
+    call: Callable[[], Any]
+    inputs: tuple[Path, ...] = ()
+    output: Path | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of a job."""
+
+    name: str
+    value: Any = None
+    error: str | None = None
+    skipped: bool = False  # an earlier run had finished it
+
+
+class JobRunner:
+    """Runs jobs until its `with` block ends. One job's failure never stops the others."""
+
+    def __init__(
+        self, workers: int | None = None, scheduler: str | None = None, *, force: bool = False
+    ) -> None:
+        if workers is not None and workers < 1:
+            raise InputError(f"--jobs must be at least 1, not {workers}")
+        self._workers = workers or _usable_cores()
+        self._scheduler = scheduler
+        self._force = force
+        self._executor: Executor | None = None
+        self._resources = ExitStack()
+
+    def __enter__(self) -> JobRunner:
+        drop_old_receipts()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._release(exception)
+
+    def run(self, jobs: list[Job], title: str) -> list[Outcome]:
+        """The outcome of each job, in the order given."""
+        for job in jobs:
+            if job.output:
+                refuse_overwrite(job.output, job.inputs)
+        receipts = [Receipt(job.call, job.inputs, job.output) for job in jobs]
+        outcomes, pending = {}, {}
+        for index, job in enumerate(jobs):
+            try:
+                if self._force:
+                    raise LookupError
+                outcomes[index] = Outcome(job.name, receipts[index].recall(), skipped=True)
+            except LookupError:
+                pending[index] = job
+        for index, outcome in progress(self._execute(pending), title, len(pending), "job", delay=0):
+            output = jobs[index].output
+            if outcome.error is None and output and not output.exists():
+                cause = f"{output} is not here; workers must share this machine's files"
+                outcome = Outcome(outcome.name, error=cause)
+            if outcome.error is None:
+                receipts[index].keep(outcome.value)
+            outcomes[index] = outcome
+        return [outcomes[index] for index in range(len(jobs))]
+
+    def _execute(self, jobs: dict[int, Job]) -> Iterator[tuple[int, Outcome]]:
+        alone = self._scheduler is None and (self._workers == 1 or len(jobs) == 1)
+        if alone or not jobs:
+            yield from ((index, _attempt(job)) for index, job in jobs.items())
+            return
+        waiting = dict(jobs)
+        while waiting:
+            yield from self._submit(waiting)
+            # A dead process takes a local pool with it. The jobs that were running are first in
+            # line; each is tried on its own, to find the one at fault.
+            for index in list(waiting)[: self._workers]:
+                suspect = {index: waiting.pop(index)}
+                yield from self._submit(suspect)
+                if suspect:
+                    yield index, Outcome(jobs[index].name, error="its process died; out of memory?")
+
+    def _submit(self, waiting: dict[int, Job]) -> Iterator[tuple[int, Outcome]]:
+        """Run the jobs, taking each out of `waiting` unless the pool broke under it."""
+        self._executor = self._executor or self._start()
+        try:
+            futures = {self._executor.submit(_attempt, job): at for at, job in waiting.items()}
+        except BrokenProcessPool:
+            futures = {}
+        for future in as_completed(futures):
+            error = "the scheduler went away" if future.cancelled() else future.exception()
+            if isinstance(error, ModuleNotFoundError) and self._scheduler is None:
+                raise error
+            if not isinstance(error, BrokenProcessPool):
+                name = waiting.pop(futures[future]).name
+                yield futures[future], Outcome(name, error=str(error)) if error else future.result()
+        if waiting:
+            self._release()
+
+    def _start(self) -> Executor:
+        if self._scheduler is None:
+            return self._resources.enter_context(WorkerPool(self._workers))
+        from distributed import Client
+
+        try:
+            client = self._resources.enter_context(
+                Client(self._scheduler, timeout=_CONNECT_TIMEOUT)
+            )
+            client.wait_for_workers(1, timeout=_WORKER_TIMEOUT)
+        except (OSError, ValueError, TimeoutError) as error:
+            raise InputError(f"no Dask cluster at {self._scheduler}: {error}") from None
+        executor: Executor = client.get_executor(pure=False)
+        return executor
+
+    def _release(self, exception: tuple[Any, ...] = (None, None, None)) -> None:
+        """The pool is shown the exception, since after an interrupt it stops its workers."""
+        self._executor = None
+        self._resources.__exit__(*exception)
+
+
+def refuse_overwrite(output: Path, inputs: tuple[Path, ...]) -> None:
+    """Raise if writing `output` would replace an input, or add to a folder that is one."""
+    target = output.resolve()
+    for path in inputs:
+        if target.is_relative_to(path.resolve()) or path.resolve().is_relative_to(target):
+            raise InputError(f"{output} would be written over the input {path}; choose another")
+
+
+def _attempt(job: Job) -> Outcome:
+    try:
+        with plain_interrupts():
+            return Outcome(job.name, job.call())
+    except (InputError, OSError) as error:
+        return Outcome(job.name, error=str(error))
+    except ModuleNotFoundError:  # every job would fail alike, and the CLI can name the extra
+        raise
+    except Exception as error:
+        return Outcome(job.name, error=f"unexpected {type(error).__name__}: {error}")
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

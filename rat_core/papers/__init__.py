@@ -1,0 +1,1 @@
+"""What only the reproduction of RATracker and UEANet needs."""

@@ -1,0 +1,1 @@
+"""Simulated scenes, cameras and detectors. They need no PyTorch and no data."""

@@ -1,0 +1,1 @@
+"""The message pipeline that the live nodes and bag replay share."""

@@ -1,0 +1,123 @@
+"""The `ueanet` preset: UEANet's association branch decides which embeddings belong together."""
+
+from pathlib import Path
+
+import numpy as np
+
+from rat_core.errors import InputError
+from rat_core.kernels import Table, kernel
+from rat_core.runtime.backend import Backend, open_backend
+from rat_core.runtime.model_file import SHIPPED, open_model
+from rat_core.tracking.assignment import assign
+from rat_core.tracking.associator import ANY_EMBEDDINGS, Associator, OwnEmbeddings
+from rat_core.tracking.inputs import Cues
+from rat_core.tracking.settings import Settings
+from rat_core.tracking.staged.ueanet_pairs import LAYOUT, describe_pairs, find_candidates
+from rat_core.tracking.state import DETECTION, NONE, State
+from rat_core.vision import detector
+
+KIND = "ueanet-association"
+SHIPPED_BRANCH = SHIPPED / "ueanet-association.onnx"
+
+
+def branch_path(model: Path) -> Path:
+    """Where a trained UEANet keeps its association branch."""
+    return model.with_suffix(".association.onnx")
+
+
+def open_ueanet(path: Path | str | None, backend: str, by_boxes: Associator) -> Associator:
+    """`path` is a UEANet or an association branch; None is the branch for any embeddings."""
+    named = open_model(SHIPPED_BRANCH if path is None else path, [detector.KIND, KIND])
+    branch = named if named.kind == KIND else open_model(branch_path(named.path), [KIND])
+    if branch.about["recipe"] != named.about["recipe"]:
+        raise InputError(f"{branch.path} was not trained together with {named.path}")
+    if branch.about.get("layout") != LAYOUT:
+        raise InputError(f"{branch.path} expects other input features than this release computes")
+    own = ANY_EMBEDDINGS
+    if size := branch.about["architecture"]["embedding_size"]:
+        own = OwnEmbeddings("none" if named is branch else str(named.path), size)
+    return UeanetAssociator(open_backend(backend, branch), by_boxes, own)
+
+
+class UeanetAssociator(Associator):
+    """`by_boxes` takes the frames that have no embeddings."""
+
+    network: Backend
+
+    def __init__(
+        self, branch: Backend, by_boxes: Associator, own_embeddings: OwnEmbeddings = ANY_EMBEDDINGS
+    ) -> None:
+        self.network, self._by_boxes, self.own_embeddings = branch, by_boxes, own_embeddings
+        self.configure(Settings())
+        self._warm_up()
+
+    def configure(self, settings: Settings) -> Table:
+        self._limits = (
+            settings.association_confidence,
+            settings.rescue_overlap,
+            settings.birth_score,
+        )
+        return self._by_boxes.configure(settings)
+
+    def decide(self, state: State, detections: Table, cues: Cues) -> None:
+        if not len(cues.embeddings):
+            self._by_boxes.decide(state, detections, cues)
+        elif len(detections):
+            tracks, seen = state.live, (state.looks, detections, cues.embeddings)
+            candidates = find_candidates(tracks, *seen)
+            top, pairs = describe_pairs(state.scene, *seen, candidates, self.own_embeddings.size)
+            logits = self.score(pairs, top, candidates, state, detections)
+            _conclude(state.scene, tracks, detections, candidates, top, logits, *self._limits)
+
+    def score(
+        self, pairs: np.ndarray, top: np.ndarray, candidates: Table, state: State, detections: Table
+    ) -> np.ndarray:
+        """Training overrides this to record what the branch is asked."""
+        return self.network.run([pairs])[0]
+
+    def _warm_up(self) -> None:
+        """The tracker warms up on boxes alone, which would leave the kernels here cold."""
+        state, size = State(), self.own_embeddings.size or 1
+        state.reserve(1, size)
+        embeddings = np.ones((1, size), np.float32)
+        self.decide(state, np.zeros(1, DETECTION), Cues(embeddings=embeddings))
+
+
+@kernel
+def _conclude(
+    scenes: Table,
+    tracks: Table,
+    detections: Table,
+    candidates: Table,
+    top: np.ndarray,
+    logits: np.ndarray,
+    least_confidence: float,
+    rescue_overlap: float,
+    birth_score: float,
+) -> None:
+    """Match the pairs that the branch accepts, and then what is left by overlap."""
+    gains = np.zeros(len(candidates))
+    for column, slot in np.ndindex(top.shape):
+        chosen, confidence = top[column, slot], 1 / (1 + np.exp(-logits[column, slot]))
+        if chosen != NONE:
+            # Look-alikes and duplicates get the same confidence, so the boxes tell them apart.
+            weight = detections[column].strength / (1 + candidates[chosen].apart)
+            gains[chosen] = (confidence - least_confidence) * weight
+    is_matched = np.zeros(len(tracks), np.bool_)
+    _match(candidates, gains, is_matched, detections)
+    for index, pair in enumerate(candidates):
+        is_open = not is_matched[pair.track] and detections[pair.detection].track == NONE
+        gains[index] = pair.overlap - rescue_overlap if is_open else 0.0
+    _match(candidates, gains, is_matched, detections)
+    for detection in detections:
+        detection.starts = detection.strength >= birth_score
+        detection.confirms = detection.track != NONE or scenes[0].frames == 1
+        detection.reported = True
+
+
+@kernel
+def _match(candidates: Table, gains: np.ndarray, is_matched: np.ndarray, detections: Table) -> None:
+    rows, columns = candidates.track.copy(), candidates.detection.copy()
+    for row, index in enumerate(assign(rows, columns, gains, len(is_matched), len(detections))):
+        if index != NONE:
+            detections[columns[index]].track, is_matched[row] = row, True

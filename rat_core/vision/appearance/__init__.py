@@ -1,0 +1,1 @@
+"""Appearance embeddings for the boxes in an image."""

@@ -1,0 +1,71 @@
+"""Embeddings for the boxes in an image, from the built-in descriptor or from a network."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rat_core.errors import InputError
+from rat_core.runtime.backend import open_backend
+from rat_core.runtime.model_file import open_graph
+from rat_core.vision import detector
+from rat_core.vision.appearance.colour import colour_histograms
+from rat_core.vision.appearance.network import KIND, CropNetwork
+from rat_core.vision.crops import checked_image, visible_parts
+
+
+@dataclass(frozen=True)
+class Appearance:
+    embed: Callable[[np.ndarray, np.ndarray], np.ndarray]  # of a checked image and boxes inside it
+    size: int
+    is_generic: bool  # not trained to tell identities apart, so all its rows have much in common
+
+    def __call__(self, image: ArrayLike, boxes: ArrayLike) -> np.ndarray:
+        """A unit row for each box in a BGR or mono image; zeros for a box that is not in view."""
+        pixels, boxes = checked_image(image), np.asarray(boxes, np.float64).reshape(-1, 4)
+        rows, parts = visible_parts(boxes, pixels)
+        embeddings = np.zeros((len(boxes), self.size), np.float32)
+        if len(rows):
+            embeddings[rows] = unit_rows(self.embed(pixels, parts))
+        return embeddings
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Each row at length 1, or zeros if it has no direction."""
+    with np.errstate(all="ignore"):
+        units = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    units[~np.isfinite(units).all(axis=1)] = 0
+    return units.astype(np.float32, copy=False)
+
+
+def open_appearance(
+    source: Path | str = "colour", backend: str = "auto", scaling: str = "imagenet"
+) -> Appearance:
+    """The built-in descriptor, or the network in an ONNX file. Either is warm on return."""
+    if source == "colour":
+        return _tried(colour_histograms, is_generic=True)
+    if not Path(source).is_file():
+        raise InputError(
+            f"appearance must be colour, none or an ONNX file, and there is no file {str(source)!r}"
+            "; `rat export-appearance` makes one from a timm model's name"
+        )
+    model = open_graph(source)
+    if model.kind == detector.KIND:
+        return _tried(
+            detector.Detector(model, open_backend(backend, model)).embed, is_generic=False
+        )
+    if model.kind not in (None, KIND):
+        raise InputError(f"{model.path} is a {model.kind!r} model, which gives no embeddings")
+    return _tried(CropNetwork(model, backend, scaling), is_generic=model.kind == KIND)
+
+
+def _tried(embed: Callable[[np.ndarray, np.ndarray], np.ndarray], is_generic: bool) -> Appearance:
+    blank, box = checked_image(np.zeros((8, 8, 3), np.uint8)), np.array([[0.0, 0.0, 8.0, 8.0]])
+    return Appearance(embed, embed(blank, box).shape[1], is_generic)
+
+
+def describe(image: ArrayLike, boxes: ArrayLike) -> np.ndarray:
+    """The built-in descriptor of each box."""
+    return open_appearance()(image, boxes)
