@@ -10,8 +10,9 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from rat_core.errors import InputError
+from rat_core.formats.config import CONFIG_FORMAT
 from rat_core.runtime.names import BACKENDS
-from rat_core.tracking.settings import CONFIG_FORMAT, DECLARED, PRESETS
+from rat_core.tracking.settings import DECLARED, PRESETS
 
 
 class Option(NamedTuple):

@@ -24,10 +24,11 @@ with atheris.instrument_imports(include=["rat_core"]):
     from rat_core.errors import InputError
     from rat_core.formats.bags.salvage import SalvagedMcap
     from rat_core.formats.bags.storage import DETECTIONS_TYPE, BagWriter
+    from rat_core.formats.config import load_settings
     from rat_core.formats.datasets import open_sequences
     from rat_core.formats.messages.cdr import PREAMBLE, Header, read_detections, write_detections
     from rat_core.formats.messages.images import read_image, to_matrix
-    from rat_core.tracking.settings import Settings, load_settings
+    from rat_core.tracking.settings import Settings
 
 LONGEST_INPUT = 8192  # bytes
 _LABEL = '{"id": "7", "category": "car", "box2d": {"x1": 1, "y1": 2, "x2": 30, "y2": 40}'

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from rat_core.cli.main import Exit
 from rat_core.errors import InputError
+from rat_core.formats.config import load_settings
 from rat_core.formats.source import BENCHMARKS, ReadOptions
 from rat_core.runtime.names import BACKENDS
-from rat_core.tracking.settings import DECLARED, PRESETS, appearance_file, load_settings
+from rat_core.tracking.settings import DECLARED, PRESETS, appearance_file
 
 if TYPE_CHECKING:
     from rat_core.evaluation.running import TrackerSetup

@@ -12,7 +12,7 @@ from rat_core.cli import options
 from rat_core.cli.main import Exit
 from rat_core.errors import InputError
 from rat_core.files import atomic_path
-from rat_core.tracking.settings import dump_settings
+from rat_core.formats.config import dump_settings
 
 if TYPE_CHECKING:
     from rat_core.evaluation.tuning import Tuning

@@ -7,8 +7,6 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
 from rat_core.errors import InputError
 
 LEARNED = ("default",)
@@ -23,7 +21,6 @@ def _named(backbones: Sequence[str], rules: Sequence[str] = ("", *RAM_RULES)) ->
 STAGED = _named(BACKBONES)
 UEANET = ("ueanet",)
 PRESETS = LEARNED + STAGED + UEANET
-CONFIG_FORMAT = 1
 
 
 class Setting(NamedTuple):
@@ -225,69 +222,9 @@ class Settings:
 DECLARED: tuple[Setting, ...] = tuple(
     each.metadata["about"]._replace(name=each.name) for each in fields(Settings)
 )
-_KEYWORDS = ("preset", "model", "backend", *(setting.name for setting in DECLARED))
 
 
 def appearance_file(keywords: Mapping[str, Any]) -> Path | None:
     """The network that `Tracker` keywords name as their appearance, if they name one."""
     source = keywords.get("appearance", "none")
     return None if source in ("colour", "none") else Path(source)
-
-
-def load_settings(path: Path | str) -> dict[str, Any]:
-    """The `Tracker` keywords in a ROS parameter file, or in a flat YAML mapping."""
-    try:
-        document = yaml.safe_load(Path(path).read_bytes())
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"cannot read the settings in {path}: {error}") from error
-    if not isinstance(document, dict):
-        raise InputError(f"{path} must hold a mapping of setting names to values")
-    sections = _ros_sections(document)
-    given = dict(document) if not sections else {}
-    for section in sections:
-        given |= _tracker_parameters(section, given, path)
-    version = given.pop("config_format", CONFIG_FORMAT)
-    if version != CONFIG_FORMAT:
-        raise InputError(
-            f"{path} has config format {version!r}, and this release reads {CONFIG_FORMAT}"
-        )
-    try:
-        Settings().changed(**{str(k): v for k, v in given.items() if k not in _KEYWORDS[:3]})
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    # ROS has no null, so its files say "no model" with an empty string.
-    return {name: value for name, value in given.items() if value != ""}
-
-
-def dump_settings(keywords: Mapping[str, Any]) -> str:
-    """`Tracker` keywords as a ROS parameter file for a node of any name."""
-    types = {setting.name: setting.type for setting in DECLARED}
-    parameters = {
-        name: types.get(name, str)(value) for name, value in keywords.items() if value is not None
-    }
-    section = {"config_format": CONFIG_FORMAT, **parameters}
-    return yaml.safe_dump({"/**": {"ros__parameters": section}}, sort_keys=False)
-
-
-def _ros_sections(document: dict[str, Any]) -> list[dict[str, Any]]:
-    if isinstance(document.get("ros__parameters"), dict):
-        return [document["ros__parameters"]]
-    children = [child for child in document.values() if isinstance(child, dict)]
-    return [section for child in children for section in _ros_sections(child)]
-
-
-def _tracker_parameters(
-    section: dict[str, Any], earlier: dict[str, Any], path: Path | str
-) -> dict[str, Any]:
-    """Leave out the node's own parameters, but keep near misses so that typos are refused."""
-    names = (*_KEYWORDS, "config_format")
-    kept = {
-        name: value
-        for name, value in section.items()
-        if get_close_matches(str(name).lower(), names, cutoff=0.85)
-        and not (isinstance(value, dict) or "." in str(name))
-    }
-    for name, value in kept.items():
-        if earlier.get(name, value) != value:
-            raise InputError(f"{path} gives different nodes different values of {name}")
-    return kept

@@ -1,7 +1,7 @@
 import pytest
 
 from rat_core import Tracker
-from rat_core.tracking.settings import load_settings
+from rat_core.formats.config import load_settings
 
 pytest.importorskip("optuna")
 pytest.importorskip("trackeval")

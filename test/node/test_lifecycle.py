@@ -15,7 +15,7 @@ from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import DescribeParameters, GetParameters
 from rclpy.qos import ReliabilityPolicy
 
-from rat_core.tracking.settings import dump_settings, load_settings
+from rat_core.formats.config import dump_settings, load_settings
 from rat_tracker_ros.parameters import OPTIONS, SETTINGS
 
 ROOT = Path(__file__).parents[2]
