@@ -35,9 +35,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from rat_core.evaluation.overlay import render
     from rat_core.evaluation.replay import Replay, replay_bag
+    from rat_core.evaluation.reports.tables import format_table
     from rat_core.evaluation.running import TrackerSetup
     from rat_core.evaluation.scoring import score
-    from rat_core.evaluation.tables import format_table
     from rat_core.formats.bags.convert import write_bag
     from rat_core.formats.bags.sequence import open_bag, read_bag_tracks
     from rat_core.simulation.demo import demo_drive, paint_truth

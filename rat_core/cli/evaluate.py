@@ -14,7 +14,7 @@ from rat_core.cli.main import Exit
 from rat_core.errors import InputError
 
 if TYPE_CHECKING:
-    from rat_core.evaluation.assessment import SavedResults
+    from rat_core.evaluation.saved_runs import SavedResults
     from rat_core.evaluation.scoring import Scores
     from rat_core.jobs.runner import Job, JobRunner
 
@@ -45,13 +45,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from rat_core.evaluation.assessment import find_runs
+    from rat_core.evaluation.saved_runs import find_runs
     from rat_core.evaluation.scoring import combine
     from rat_core.formats.datasets import find_sources
 
     if args.report:
         options.require_suffix(args.report, "--report", ".html", ".htm")
-        import rat_core.evaluation.report  # noqa: F401  (a missing extra should show at once)
+        import rat_core.evaluation.reports.page  # noqa: F401  (a missing extra should show at once)
     sources = find_sources(args.data, options.read_options(args, with_detections=False))
     runs = find_runs(args.results, sources, args.interpolate)
     with options.job_runner(args) as runner:
@@ -76,7 +76,7 @@ def _values(runner: JobRunner, jobs: dict[str, list[Job]], title: str) -> dict[s
 
 
 def _print(scores: dict[str, Scores], args: Namespace) -> None:
-    from rat_core.evaluation.tables import format_csv, format_table
+    from rat_core.evaluation.reports.tables import format_csv, format_table
 
     if args.csv:
         print(format_csv(scores), end="")
@@ -97,8 +97,8 @@ def _report(
     scores: dict[str, Scores],
     args: Namespace,
 ) -> None:
-    from rat_core.evaluation.failures import explain
-    from rat_core.evaluation.report import write_report
+    from rat_core.evaluation.reports.failures import explain
+    from rat_core.evaluation.reports.page import write_report
     from rat_core.jobs.runner import Job
 
     jobs = {

@@ -235,6 +235,6 @@ def _print_text(jobs: list[Job], outcomes: list[Outcome], classes: list[str] | N
             lines.append(f"speed          {speed:,.0f} times real time")
         print("\n".join(f"  {line}" for line in lines))
     if scores := _scores(outcomes, classes):
-        from rat_core.evaluation.tables import format_table
+        from rat_core.evaluation.reports.tables import format_table
 
         print(f"\n{format_table(scores)}")

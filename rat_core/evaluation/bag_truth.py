@@ -7,15 +7,15 @@ import numpy as np
 
 from rat_core.errors import InputError
 from rat_core.evaluation.statistics import GAP_PERIODS
-from rat_core.formats import plain
 from rat_core.formats.bags.folder import is_bag
 from rat_core.formats.bags.sequence import read_sequence
 from rat_core.formats.bags.storage import DETECTIONS_TYPE, BagReader
 from rat_core.formats.benchmarks import bdd, mot
-from rat_core.formats.columns import BoxFile
 from rat_core.formats.datasets import find_sources
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import ReadOptions
+from rat_core.formats.text import plain
+from rat_core.formats.text.columns import BoxFile
 
 _TRUTH_ALONE = ReadOptions(with_detections=False, with_warps=False)
 

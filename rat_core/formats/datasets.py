@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from rat_core.errors import InputError
-from rat_core.formats import plain
 from rat_core.formats.bags.folder import is_bag, name_bags
 from rat_core.formats.benchmarks import bdd, kitti, mot
 from rat_core.formats.sequence import Sequence, regular_stamps
 from rat_core.formats.source import ReadOptions, Source, visible_files
+from rat_core.formats.text import plain
 
 
 def find_sources(path: Path | str, options: ReadOptions | None = None) -> list[Source]:

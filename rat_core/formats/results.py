@@ -5,12 +5,12 @@ from types import ModuleType
 
 from rat_core.errors import InputError
 from rat_core.files import atomic_path
-from rat_core.formats import plain
 from rat_core.formats.bags.folder import bag_name, is_bag
 from rat_core.formats.benchmarks import bdd, kitti, mot
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import Source, visible_files
 from rat_core.formats.table import BoxTable
+from rat_core.formats.text import plain
 
 _FORMATS = {"KITTI": kitti, "BDD100K": bdd, "plain": plain}
 

@@ -21,7 +21,7 @@ ImageReader = Callable[[Iterable[int]], Iterator[Image | None]]
 MAX_FRAMES = 1_000_000  # nine hours at 30 Hz; a larger frame number is a timestamp or a typo
 
 
-class Frame(NamedTuple):
+class SequenceFrame(NamedTuple):
     """The arguments of one call to `Tracker.update`."""
 
     index: int  # type: ignore[assignment]
@@ -71,7 +71,7 @@ class Sequence:
             raise InputError(f"{self.name}: a frame rate needs two frames at different times")
         return round(1 / float(np.median(steps[steps > 0])), 3)
 
-    def frames(self, *, images: bool = False, warps: bool = False) -> Iterator[Frame]:
+    def frames(self, *, images: bool = False, warps: bool = False) -> Iterator[SequenceFrame]:
         """Every observed frame in order, empty ones too, with the cues that are asked for."""
         table = self.detections
         if table is None:
@@ -86,7 +86,7 @@ class Sequence:
         for index, (rows, image) in enumerate(zip(table.slices(self.length), pictures)):  # noqa: B905
             if self.observed is not None and not self.observed[index]:
                 continue
-            yield Frame(
+            yield SequenceFrame(
                 index,
                 stamps[index],
                 table.boxes[rows],

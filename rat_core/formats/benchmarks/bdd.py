@@ -14,7 +14,7 @@ from rat_core.errors import InputError
 from rat_core.formats.sequence import MAX_FRAMES, Sequence, regular_stamps
 from rat_core.formats.source import ReadOptions, Source, visible_files
 from rat_core.formats.table import BoxTable, first_repeat
-from rat_core.formats.text import read_text
+from rat_core.formats.text.rows import read_text
 from rat_core.formats.video import numbered_pictures, picture_reader
 
 SUFFIX = ".json"

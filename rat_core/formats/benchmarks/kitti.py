@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rat_core.errors import InputError
-from rat_core.formats.columns import BoxFile, Layout
 from rat_core.formats.sequence import MAX_FRAMES, Sequence, regular_stamps
 from rat_core.formats.source import ReadOptions, Source, visible_files
 from rat_core.formats.table import BoxTable
-from rat_core.formats.text import read_text
+from rat_core.formats.text.columns import BoxFile, Layout
+from rat_core.formats.text.rows import read_text
 from rat_core.formats.video import numbered_pictures, picture_reader
 
 SUFFIX = ".txt"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rat_core.formats.sequence import Frame
+from rat_core.formats.sequence import SequenceFrame
 from rat_core.geometry.boxes import Box, centre, moved
 from rat_core.tracking.learned.gating import distance
 from rat_core.tracking.state import NONE
@@ -32,7 +32,9 @@ class _End(NamedTuple):
     velocity: np.ndarray
 
 
-def pseudo_identities(frames: list[Frame], new_tracker: Callable[[], Tracker]) -> list[np.ndarray]:
+def pseudo_identities(
+    frames: list[SequenceFrame], new_tracker: Callable[[], Tracker]
+) -> list[np.ndarray]:
     """Each frame's detections' identities; -1 where there is none to be sure of."""
     forwards = _steps(frames, range(len(frames)), 1, new_tracker())
     backwards = _steps(frames, range(len(frames))[::-1], -1, new_tracker())
@@ -49,7 +51,7 @@ def pseudo_identities(frames: list[Frame], new_tracker: Callable[[], Tracker]) -
 
 
 def _steps(
-    frames: list[Frame], order: range, direction: int, tracker: Tracker
+    frames: list[SequenceFrame], order: range, direction: int, tracker: Tracker
 ) -> dict[Sighting, Sighting]:
     steps: dict[Sighting, Sighting] = {}
     latest: dict[int, Sighting] = {}
@@ -73,7 +75,7 @@ def _chains(successors: dict) -> list[list]:
     return chains
 
 
-def _links(frames: list[Frame], pieces: list[list[Sighting]]) -> dict[int, int]:
+def _links(frames: list[SequenceFrame], pieces: list[list[Sighting]]) -> dict[int, int]:
     """Which piece carries on from which. `pieces` are in the order of their starts."""
     heads = [_end(frames, piece) for piece in pieces]
     starts = np.array([head.stamp for head in heads])
@@ -100,7 +102,7 @@ def _links(frames: list[Frame], pieces: list[list[Sighting]]) -> dict[int, int]:
     }
 
 
-def _end(frames: list[Frame], sightings: list[Sighting]) -> _End:
+def _end(frames: list[SequenceFrame], sightings: list[Sighting]) -> _End:
     """The end at which `sightings` start, whichever way in time they run."""
 
     def seen(sighting: Sighting) -> tuple[float, Box]:

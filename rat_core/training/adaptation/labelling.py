@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rat_core.formats.sequence import Frame, Sequence
+from rat_core.formats.sequence import Sequence, SequenceFrame
 from rat_core.formats.table import BoxTable
 from rat_core.geometry.boxes import box_in_row, iou
 from rat_core.kernels import kernel
@@ -43,9 +43,9 @@ def label(sequence: Sequence, new_tracker: Callable[[], Tracker]) -> Clip:
     )
 
 
-def _in_order(sequence: Sequence) -> list[Frame]:
+def _in_order(sequence: Sequence) -> list[SequenceFrame]:
     """Without late frames, and up to the point where a looping bag starts again."""
-    clock, frames = Clock(), list[Frame]()
+    clock, frames = Clock(), list[SequenceFrame]()
     for frame in sequence.frames():
         tick = clock.tick(frame.stamp)
         if tick is Tick.RESTART:
@@ -57,7 +57,7 @@ def _in_order(sequence: Sequence) -> list[Frame]:
     return frames
 
 
-def _by_truth(frame: Frame, truth: BoxTable) -> LabelledFrame:
+def _by_truth(frame: SequenceFrame, truth: BoxTable) -> LabelledFrame:
     boxes, truth_boxes = np.array(frame.boxes, order="C"), np.array(truth.boxes, order="C")
     preference = np.argsort(np.argsort(frame.scores)) / max(len(boxes), 1)
     rows = _best_truths(boxes, preference, truth_boxes)
@@ -65,7 +65,7 @@ def _by_truth(frame: Frame, truth: BoxTable) -> LabelledFrame:
 
 
 def _labelled(
-    frame: Frame, identities: np.ndarray, truth_boxes: np.ndarray, truth_ids: np.ndarray
+    frame: SequenceFrame, identities: np.ndarray, truth_boxes: np.ndarray, truth_ids: np.ndarray
 ) -> LabelledFrame:
     given = frame.stamp, frame.boxes, frame.scores, frame.classes
     return LabelledFrame(*given, identities, truth_boxes, truth_ids)

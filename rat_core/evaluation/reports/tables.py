@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator, Mapping
 
 from rat_core.evaluation.scoring import COUNTS, PERCENTAGES, Scores, Summary
-from rat_core.formats.plain import as_text
+from rat_core.formats.text.plain import as_text
 
 COLUMNS = (*PERCENTAGES, *COUNTS)
 

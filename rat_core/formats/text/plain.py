@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rat_core.errors import InputError
-from rat_core.formats.columns import BoxFile
 from rat_core.formats.sequence import Sequence, regular_stamps
 from rat_core.formats.source import ReadOptions, Source, visible_files
 from rat_core.formats.table import BoxTable
-from rat_core.formats.text import TextTable
+from rat_core.formats.text.columns import BoxFile
+from rat_core.formats.text.rows import TextTable
 
 SUFFIX = ".csv"
 _SUFFIXES = (".csv", ".tsv")

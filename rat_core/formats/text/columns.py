@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from rat_core.errors import InputError
 from rat_core.formats.sequence import MAX_FRAMES
 from rat_core.formats.table import BoxTable, first_repeat
-from rat_core.formats.text import TextTable
+from rat_core.formats.text.rows import TextTable
 
 # Each column's usual headings, best first: MOTChallenge has both bb_left and a world x.
 _HEADINGS = {

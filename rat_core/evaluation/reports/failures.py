@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from rat_core.evaluation.assessment import SavedResults
 from rat_core.evaluation.matching import UNMATCHED, Matching, match
 from rat_core.evaluation.overlay import FALSE, MISSED, SWITCH
+from rat_core.evaluation.saved_runs import SavedResults
 from rat_core.formats.sequence import Image, Sequence
 from rat_core.formats.table import BoxTable
 from rat_core.vision.drawing import draw_boxes
@@ -21,7 +21,7 @@ _CROP_SIDE = 160  # px
 _COLOURS = {"switch": SWITCH, "miss": MISSED, "false": FALSE}
 
 
-class _View(NamedTuple):
+class _Sighting(NamedTuple):
     """A box worth looking at."""
 
     frame: int
@@ -34,7 +34,7 @@ class _Failure(NamedTuple):
     what: str
     first: int
     last: int
-    views: list[_View]
+    sightings: list[_Sighting]
 
 
 def explain(saved: SavedResults, classes: list[str]) -> dict[str, Any]:
@@ -115,9 +115,11 @@ def _switches(matching: Matching, identities: list[NDArray[np.int64]]) -> Iterat
             if matching.switched[after[0]]:
                 old, new = _track_ids(matching, ends)
                 what = f"object {truth.ids[after[0]]} went from track {old} to track {new}"
-                views = [_View(int(truth.frames[row]), truth.boxes[row]) for row in ends]
+                sightings = [_Sighting(int(truth.frames[row]), truth.boxes[row]) for row in ends]
                 cost = min(len(before), len(after))
-                yield _Failure("switch", cost, what, views[0].frame, views[1].frame, views)
+                yield _Failure(
+                    "switch", cost, what, sightings[0].frame, sightings[1].frame, sightings
+                )
 
 
 def _misses(matching: Matching, identities: list[NDArray[np.int64]]) -> Iterator[_Failure]:
@@ -135,21 +137,23 @@ def _false(matching: Matching) -> Iterator[_Failure]:
 def _lapses(kind: str, what: str, table: BoxTable, rows: NDArray[np.int64]) -> Iterator[_Failure]:
     for part in _stretches(rows, _unbroken(rows, table.frames)):
         middle = part[len(part) // 2]
-        view = _View(table.frames[middle], table.boxes[middle])
-        yield _Failure(kind, len(part), what, table.frames[part[0]], table.frames[part[-1]], [view])
+        sighting = _Sighting(table.frames[middle], table.boxes[middle])
+        yield _Failure(
+            kind, len(part), what, table.frames[part[0]], table.frames[part[-1]], [sighting]
+        )
 
 
 def _crops(sequence: Sequence, failures: list[_Failure]) -> list[list[tuple[int, str]]]:
-    """Each failure's views as frame and JPEG, from one pass over the images."""
+    """Each failure's sightings as frame and JPEG, from one pass over the images."""
     crops: list[list[tuple[int, str]]] = [[] for _ in failures]
-    frames = sorted({int(view.frame) for failure in failures for view in failure.views})
+    frames = sorted({int(sighting.frame) for failure in failures for sighting in failure.sightings})
     for frame, image in zip(
         frames, sequence.images(frames) if sequence.images else (), strict=False
     ):
         for failure, pictures in zip(failures, crops, strict=True):
-            for view in failure.views:
-                if view.frame == frame and image is not None:
-                    pictures.append((frame, _crop(image, view.box, _COLOURS[failure.kind])))
+            for sighting in failure.sightings:
+                if sighting.frame == frame and image is not None:
+                    pictures.append((frame, _crop(image, sighting.box, _COLOURS[failure.kind])))
     return crops
 
 

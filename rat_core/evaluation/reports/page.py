@@ -6,9 +6,9 @@ from typing import Any
 
 import jinja2
 
-from rat_core.evaluation.failures import WORST
+from rat_core.evaluation.reports.failures import WORST
+from rat_core.evaluation.reports.tables import COLUMNS, format_figure, score_rows
 from rat_core.evaluation.scoring import Scores
-from rat_core.evaluation.tables import COLUMNS, format_figure, score_rows
 from rat_core.files import atomic_path
 
 Explanations = Mapping[str, Mapping[str, Any]]  # by run, then sequence: the result of `explain`
@@ -29,7 +29,7 @@ def write_report(
         lstrip_blocks=True,
     )
     groups = _score_groups(runs)
-    page = environment.get_template("report.html").render(
+    page = environment.get_template("page.html").render(
         title=title,
         runs=runs,
         columns=COLUMNS,

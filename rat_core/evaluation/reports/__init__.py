@@ -1,0 +1,1 @@
+"""Scores as tables, and the HTML report of what went wrong."""
