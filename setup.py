@@ -12,8 +12,9 @@ NAME = MANIFEST.findtext("name")
 # wheels, so a robot uses the OpenCV that comes with ROS.
 REQUIRED = [
     "backports.zstd; python_version < '3.14'",
+    "coverage>=7.6.1",  # unused, but Numba fails to import beside the older one that apt installs
     "lz4",
-    "numba>=0.59",
+    "numba>=0.59,<0.69",  # rat_core/kernels.py uses its internals
     "numpy>=1.23",
     "onnxruntime>=1.17",
     "platformdirs>=2.5",

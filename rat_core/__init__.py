@@ -1,7 +1,6 @@
 """Multi-object tracking from boxes, without ROS."""
 
 import os
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from rat_core.errors import InputError
@@ -16,15 +15,16 @@ __all__ = ["InputError", "Ram", "Tracker", "Tracks"]
 # ONNX Runtime reads this as it loads. Without it, its wheels send usage events to Microsoft.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-# Loaded on first use, as importing Numba takes longer than `rat --help` may.
-_HOMES = {
-    "Ram": "rat_core.tracking.staged.ram",
-    "Tracker": "rat_core.tracking.tracker",
-    "Tracks": "rat_core.tracking.tracks",
-}
-
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Import the public classes on first use, as Numba loads too slowly for `rat --help`."""
+    if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    try:
+        from rat_core.tracking.staged.ram import Ram
+        from rat_core.tracking.tracker import Tracker
+        from rat_core.tracking.tracks import Tracks
+    except AttributeError as error:  # Python would report only that `name` does not exist
+        raise ImportError(f"a package that {name} needs failed to load: {error}") from error
+    globals().update(Ram=Ram, Tracker=Tracker, Tracks=Tracks)
+    return globals()[name]

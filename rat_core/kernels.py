@@ -1,18 +1,29 @@
-"""The decorator that compiles a function with Numba and keeps the result on disk."""
+"""Kernels: functions that Numba compiles on first use, and that are then cached on disk.
 
-import hashlib
+This is the only module that uses Numba's internals. setup.py limits Numba to tested versions.
+"""
+
 import logging
+import pickle
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial, update_wrapper
-from inspect import getfile
+from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import cgutils
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
 from numba.extending import intrinsic
 from platformdirs import user_cache_path
+
+from rat_core.files import atomic_path
+from rat_core.fingerprint import fingerprint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = Any  # one row of a structured array, whose columns kernels read as attributes
@@ -20,20 +31,23 @@ Table = Any  # a structured array
 
 _log = logging.getLogger(__name__)
 _config: Any = numba.config  # its names are made at run time
+_FOLDER = Path(_config.CACHE_DIR or user_cache_path("rat_tracker_ros"), "kernels")
+_TOOLCHAIN = sys.version_info[:2], numba.__version__, np.__version__, bool(_config.BOUNDSCHECK)
+_CHECKSUM_SIZE = sha256().digest_size
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first call. Division follows NumPy: no exceptions, and no checks in loops."""
-    return _compiled(function, counts_references=True)
+    """Compile a function on its first call. As in NumPy, division by zero raises no error."""
+    return _compile(function, counts_references=True)
 
 
 def borrowing_kernel(function: Function) -> Function:
-    """A kernel that owns no array: it makes none, returns none, and no call returns it one.
+    """Compile a function that is inlined into its callers and does no reference counting.
 
-    So it need not count references, which can cost more than its work, and becomes part of its
-    caller. It may call kernels that make arrays for their own use.
+    Counting can cost more than a small function's work. The function must not allocate an array,
+    return one, or get one back from a call. Its callees may allocate arrays for their own use.
     """
-    return _compiled(function, counts_references=False)
+    return _compile(function, counts_references=False)
 
 
 def _copy_record(typing: Any, target: Record, source: Record) -> Any:
@@ -44,53 +58,81 @@ def _copy_record(typing: Any, target: Record, source: Record) -> Any:
     return (numba.void(target, source), generate) if target == source else None
 
 
-# For kernels only: (target, source). Numba's own assignment spells a record out byte by byte.
+# copy_record(target, source), for kernels only. Numba's own assignment copies byte by byte.
 copy_record: Callable[[Record, Record], None] = cast(Any, intrinsic(_copy_record))
 
 
-def _compiled(function: Function, counts_references: bool) -> Function:
-    """Python calls a cached build. Kernels call one without the wrapper for Python, which most
-    never need and which takes longer to compile than they do."""
+def _compile(function: Function, counts_references: bool) -> Function:
+    """Make two builds: a cached one for Python to call, and one for other kernels to call.
+
+    The second has no Python wrapper, which would take longer to compile than most kernels do.
+    """
     if _config.DISABLE_JIT:
         return function
     jit = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True, _nrt=counts_references)
-    entry: Any = update_wrapper(partial(_cached(jit, function)), function)
+    outer = jit()(function)
     inner = jit(no_cpython_wrapper=True, forceinline=not counts_references)(function)
+    entry: Any = update_wrapper(partial(outer), function)
     entry._numba_type_ = numba.typeof(inner)
     entry.inner = inner  # its type refers to it only weakly
+    entry.targetoptions = inner.targetoptions  # for the fingerprint
+    outer._cache = _DiskCache(entry)
     return cast(Function, entry)
 
 
-def _cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
-    users_folder = _config.CACHE_DIR
-    root = _cache_root(users_folder)
-    if root:
-        _config.CACHE_DIR = str(root / _digest(Path(getfile(function)).parent))
-    try:
-        return jit(cache=bool(root))(function)
-    finally:
-        _config.CACHE_DIR = users_folder
+class _DiskCache(NullCache):
+    """A file with a checksum for each build of a kernel. A damaged file is built again.
 
+    Numba's own cache loads damaged machine code, and processes race on its shared index.
+    """
 
-@cache
-def _cache_root(users_folder: str) -> Path | None:
-    root = Path(users_folder or user_cache_path("rat_tracker_ros"), "kernels")
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=root).close()
-    except OSError as error:
-        advice = "so kernels are compiled at every start; set NUMBA_CACHE_DIR to another folder"
-        _log.warning("Cannot write to %s (%s), %s", root, error.strerror, advice)
+    def __init__(self, entry: Any) -> None:
+        self._entry = entry
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        path = self._path(signature, context)
+        with suppress(OSError):
+            content = path.read_bytes()
+            checksum, build = content[:_CHECKSUM_SIZE], content[_CHECKSUM_SIZE:]
+            if checksum == _checksum(path, build):
+                return CompileResult._rebuild(context, *pickle.loads(build))
+        _warn_once(
+            "Compiling the tracker's kernels. This can take a few minutes; "
+            f"later starts load them from {_FOLDER}"
+        )
         return None
-    return root
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # addresses that hold in this process only
+            return
+        path, build = self._path(signature, result.target_context), dumps(result._reduce())
+        try:
+            with atomic_path(path) as scratch:
+                scratch.write_bytes(_checksum(path, build) + build)
+        except OSError as error:
+            _warn_once(
+                f"Cannot write to {_FOLDER} ({error.strerror}), so kernels are compiled at every "
+                "start; set NUMBA_CACHE_DIR to another folder"
+            )
+
+    def _path(self, signature: Any, context: Any) -> Path:
+        arguments = [_describe_type(each) for each in signature]
+        key = fingerprint(self._entry), arguments, context.codegen().magic_tuple(), _TOOLCHAIN
+        return _FOLDER / f"{self._entry.__name__}-{sha256(repr(key).encode()).hexdigest()[:24]}.nbc"
+
+
+def _describe_type(kind: Any) -> Any:
+    """A Numba type's name, with the field names that it leaves out for named tuples."""
+    if not isinstance(kind, numba.types.BaseTuple):
+        return str(kind)
+    return fingerprint(getattr(kind, "instance_class", tuple)), [*map(_describe_type, kind)]
+
+
+def _checksum(path: Path, build: bytes) -> bytes:
+    return sha256(path.name.encode() + build).digest()
 
 
 @cache
-def _digest(package: Path) -> str:
-    """Numba misses edits to a callee in another file, so the folder is named after all of them."""
-    here = Path(__file__)
-    folders = package, here.parent / "geometry", here.parent / "tracking"
-    files = sorted({here, *(file for folder in folders for file in folder.glob("*.py"))})
-    sources = [file.read_bytes() for file in files]
-    compiled = b"".join(source for source in sources if b"numpy" in source or b"kernel\n" in source)
-    return hashlib.sha256(compiled + bytes([bool(_config.BOUNDSCHECK)])).hexdigest()[:16]
+def _warn_once(message: str) -> None:
+    _log.warning(message)

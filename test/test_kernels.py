@@ -3,46 +3,124 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 from rat_core.kernels import copy_record, kernel
 
-PROGRAM = """
-import numpy as np
-from rat_core.kernels import borrowing_kernel, kernel
+SOURCES = {
+    "far/constants.py": "from typing import NamedTuple\nFACTOR = 2\n"
+    "class Pair(NamedTuple):\n    a: int\n    b: int\n",
+    "near/callee.py": """
+from far.constants import FACTOR
+from rat_core.kernels import borrowing_kernel
 
 @borrowing_kernel
-def third(values):
-    return values[2]
+def scaled(values, index):
+    "A docstring."
+    return FACTOR * values[index]
+
+def unrelated():
+    return "before"
+""",
+    "program.py": """
+import sys
+import numpy as np
+from far.constants import Pair
+from near import callee
+from rat_core.kernels import kernel
 
 @kernel
-def doubled_third(values):
-    return 2 * third(values)
+def outer(values, pair):
+    return callee.scaled(values, 2) + pair.a
 
-print(doubled_third(np.arange(5)), flush=True)
-doubled_third(np.arange(5)[:2])
-"""
-
-
-def run_program(folder, **variables):
-    (folder / "program.py").write_text(PROGRAM)
-    environment = os.environ | {"NUMBA_BOUNDSCHECK": "0"} | variables
-    command = [sys.executable, folder / "program.py"]
-    return subprocess.run(command, env=environment, capture_output=True, text=True)
+print(outer(np.arange(5)[: int(sys.argv[1])], Pair(a=0, b=100)))
+""",
+}
+COMPILING = "Compiling the tracker's kernels"
 
 
-def test_without_a_writable_cache_kernels_run_and_say_why_once(tmp_path):
-    (tmp_path / "file").touch()
-    done = run_program(tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"))
-    assert (done.returncode, done.stdout) == (0, "4\n")
-    assert done.stderr.count("set NUMBA_CACHE_DIR") == 1
-    assert not list(tmp_path.rglob("*.nbc"))
+class Program:
+    """A kernel that calls one in another package, which reads a constant from a third."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        for name, source in SOURCES.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(source)
+
+    def start(self, length=5, **variables):
+        usual = {"NUMBA_BOUNDSCHECK": "0", "NUMBA_CACHE_DIR": str(self.folder)}
+        command = [sys.executable, "-B", self.folder / "program.py", str(length)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command, env=os.environ | usual | variables, text=True, **pipes)
+
+    def run(self, **variables):
+        return self.start(**variables).communicate()
+
+    def edit(self, name, old, new):
+        source = (self.folder / name).read_text()
+        assert old in source
+        (self.folder / name).write_text(source.replace(old, new))
 
 
-def test_bounds_checking_is_not_defeated_by_the_cache(tmp_path):
-    assert run_program(tmp_path, NUMBA_CACHE_DIR=str(tmp_path)).returncode == 0
-    assert list(tmp_path.rglob("*.nbc"))
-    checked = run_program(tmp_path, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_BOUNDSCHECK="1")
-    assert checked.stdout == "4\n" and "IndexError" in checked.stderr
+@pytest.fixture
+def program(tmp_path):
+    return Program(tmp_path)
+
+
+def test_a_kernel_is_compiled_again_only_when_something_in_it_changes(program):
+    out, err = program.run()
+    assert out == "4\n" and err.count(COMPILING) == 1
+    program.edit("near/callee.py", "before", "after")
+    program.edit("near/callee.py", "A docstring", "Another")
+    program.edit("program.py", "@kernel", "# A comment.\n@kernel")
+    assert program.run() == ("4\n", "")
+    for name, old, new, result in [
+        ("far/constants.py", "FACTOR = 2", "FACTOR = 3", "6\n"),
+        ("near/callee.py", "FACTOR *", "FACTOR +", "5\n"),
+        ("far/constants.py", "a: int\n    b: int", "b: int\n    a: int", "5\n"),
+    ]:
+        program.edit(name, old, new)
+        out, err = program.run()
+        assert out == result and COMPILING in err
+
+
+def test_a_damaged_cache_heals_while_two_processes_start(program):
+    program.run()
+    (file,) = program.folder.rglob("*.nbc")
+    sound = file.read_bytes()
+    middle = len(sound) // 2
+    for damaged in (b"", sound[:middle], sound[:middle] + b"\xff" * 8 + sound[middle + 8 :]):
+        file.write_bytes(damaged)
+        results = [process.communicate() for process in (program.start(), program.start())]
+        assert [out for out, _ in results] == ["4\n", "4\n"]
+        assert any(COMPILING in err for _, err in results)
+    assert program.run() == ("4\n", "")
+
+
+def test_without_a_writable_cache_kernels_run_and_say_why(program):
+    out, err = program.run(NUMBA_CACHE_DIR=str(program.folder / "program.py" / "cache"))
+    assert out == "4\n" and err.count("set NUMBA_CACHE_DIR") == 1
+    assert not list(program.folder.rglob("*.nbc"))
+
+
+def test_bounds_checking_is_not_defeated_by_the_cache(program):
+    assert program.run(length=2)[0] == "4\n"
+    assert "IndexError" in program.run(length=2, NUMBA_BOUNDSCHECK="1")[1]
+
+
+def test_the_trackers_second_start_compiles_nothing():
+    code = "from rat_core import Tracker\nfor name in 'default', 'ocsort-stram': Tracker(name)"
+    for _ in range(2):
+        done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0 and COMPILING not in done.stderr
+
+
+def test_a_failed_import_shows_its_cause(tmp_path):
+    (tmp_path / "numba.py").write_text("import os\nos.Tracer")  # as beside an old `coverage`
+    command = [sys.executable, "-c", "from rat_core import Tracker"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "has no attribute 'Tracer'" in done.stderr.splitlines()[-1]
 
 
 def test_copy_record_copies_one_whole_record():
