@@ -20,9 +20,9 @@ from torch import Tensor
 from rat_core import Tracker
 from rat_core.evaluation.running import track_sequence
 from rat_core.evaluation.scoring import score
-from rat_core.models.associator import Architecture, Associator
+from rat_core.models.associator import Architecture, AssociatorNetwork
 from rat_core.models.encoder import gather
-from rat_core.models.storage import save_model
+from rat_core.runtime.storage import save_model
 from rat_core.tracking.learned.associator import DEFAULT_MODEL
 from rat_core.tracking.learned.layout import LAYOUT
 from rat_core.training.default_model import Recipe
@@ -38,7 +38,7 @@ ALPHA = 0.2  # the paper's weight of the aligned term
 LEARNING_SEED, HELD_OUT_SEED = 1_000_001, 1_000_002  # far from any that the shipped model saw
 
 
-class WeightedSum(Associator):
+class WeightedSum(AssociatorNetwork):
     """Matches by the paper's equation 1. Births, reports and boxes are still learned."""
 
     def associate(
@@ -54,7 +54,7 @@ class WeightedSum(Associator):
 
 
 class Variant(NamedTuple):
-    network: type[Associator] = Associator
+    network: type[AssociatorNetwork] = AssociatorNetwork
     architecture: Architecture = Architecture()
     weights: LossWeights = LossWeights()
 
@@ -68,9 +68,9 @@ VARIANTS = {
 }
 
 
-def train(variant: Variant, seed: int, examples: list[Example], steps: int) -> Associator:
+def train(variant: Variant, seed: int, examples: list[Example], steps: int) -> AssociatorNetwork:
     torch.manual_seed(seed)
-    model, order = variant.network(variant.architecture), np.random.default_rng(seed)
+    model, order = variant.network(variant.architecture, LAYOUT), np.random.default_rng(seed)
     optimiser = Optimiser(model, Recipe().learning_rate)
     for _ in fit(model, optimiser, examples, np.arange(steps) / steps, variant.weights, order):
         pass

@@ -14,9 +14,9 @@ import torch
 
 from rat_core import InputError
 from rat_core.cli.backend_timing import CROWDS, measure
-from rat_core.models.storage import load_network
 from rat_core.runtime.backend import CpuBackend, open_backend
 from rat_core.runtime.model_file import ModelFile
+from rat_core.runtime.storage import load_network
 from rat_core.tracking.learned.associator import open_associator_model
 
 

@@ -42,7 +42,7 @@ def run(args: Namespace) -> None:
     options.require_new_model(args.output, args.force)
 
     from rat_core.models.reid import Reid, ReidArchitecture
-    from rat_core.models.storage import save_model
+    from rat_core.runtime.storage import save_model
 
     network = Reid(ReidArchitecture(args.backbone, tuple(args.size), args.stride), pretrained=True)
     licence = network.backbone.pretrained_cfg.get("license") or "see the model's page"

@@ -1,15 +1,13 @@
 """The default model: a RAM encoder that feeds a fused associator, as one graph."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from rat_core.models import kinds
 from rat_core.models.encoder import EncoderLayer, gather
-from rat_core.models.network import Network
-from rat_core.tracking.learned import layout
-from rat_core.tracking.learned.associator import KIND
+from rat_core.models.network import Layout, Network
 
 
 @dataclass(frozen=True)
@@ -19,44 +17,45 @@ class Architecture:
     rival_width: int = 32
     heads: int = 2
     attention: bool = True  # False for the ablation in which each token is encoded alone
+    neighbours: int = 6  # that a token attends to
+    candidates: int = 4  # pairs per token
 
 
-class Associator(Network):
+class AssociatorNetwork(Network):
     """Scores each candidate pair from its motion cues, its aligned features and its rivals.
 
-    The pair MLP over each track's few best candidates follows UEANet (Li, 2022).
+    The pair MLP over each track's few best candidates follows UEANet (Li, 2022). `layout` lists
+    the columns of the inputs (tokens, relations, pairs) and of the outputs.
     """
 
-    kind = KIND
-    layout = layout.LAYOUT
+    kind = kinds.ASSOCIATOR
     outputs = ("pair_logits", "token_logits")
     Architecture = Architecture
 
-    def __init__(self, architecture: Any) -> None:
-        super().__init__()
-        self.architecture = architecture
+    def __init__(self, architecture: Architecture, layout: Layout) -> None:
+        super().__init__(architecture, layout)
         width, pair_width = architecture.width, architecture.pair_width
         rival_width = architecture.rival_width
-        self.embed = nn.Sequential(nn.Linear(layout.TOKEN_SIZE, width), nn.ReLU())
-        self.encoder = EncoderLayer(width, layout.RELATION_SIZE, architecture.heads)
+        self.embed = nn.Sequential(nn.Linear(len(layout["tokens"]), width), nn.ReLU())
+        self.encoder = EncoderLayer(width, len(layout["relations"]), architecture.heads)
         self.fuse = nn.Sequential(
-            nn.Linear(layout.PAIR_SIZE + 2 * width, pair_width),
+            nn.Linear(len(layout["pairs"]) + 2 * width, pair_width),
             nn.ReLU(),
             nn.Linear(pair_width, rival_width),
             nn.ReLU(),
         )
         # ONNX Runtime adds up a few short rows twice as fast by a matrix product as by ReduceSum.
-        adder = torch.eye(rival_width).repeat(layout.CANDIDATES, 1)
+        adder = torch.eye(rival_width).repeat(architecture.candidates, 1)
         self.adder = nn.Buffer(adder, persistent=False)
         self.judge_pair = nn.Sequential(
             nn.Linear(3 * rival_width, 48),
             nn.ReLU(),
-            nn.Linear(48, len(layout.LAYOUT["pair_verdicts"])),
+            nn.Linear(48, len(layout["pair_verdicts"])),
         )
         self.judge_token = nn.Sequential(
             nn.Linear(width + rival_width, 16),
             nn.ReLU(),
-            nn.Linear(16, len(layout.LAYOUT["token_verdicts"])),
+            nn.Linear(16, len(layout["token_verdicts"])),
         )
 
     def forward(
@@ -68,7 +67,7 @@ class Associator(Network):
         pairs: Tensor,
         ends: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        """A `layout.Graph` in; the logits of the pairs and of the tokens out."""
+        """The logits of the P pairs and of the N tokens. `sample_inputs` shows the shapes."""
         embedded = self.embed(tokens)
         aligned = self.align(embedded, gather(embedded, neighbours), relations)
         return self.associate(aligned, candidates, pairs, ends)
@@ -89,12 +88,13 @@ class Associator(Network):
         return pair_logits, self.judge_token(torch.cat([aligned, rivals], dim=1))
 
     def sample_inputs(self) -> dict[str, tuple[str, Tensor]]:
-        tokens, pairs = 5, 7
+        tokens, pairs, layout = 5, 7, self.layout
+        neighbours, candidates = self.architecture.neighbours, self.architecture.candidates
         return {
-            "tokens": ("N", torch.zeros(tokens, layout.TOKEN_SIZE)),
-            "neighbours": ("N", torch.zeros(tokens, layout.NEIGHBOURS, dtype=torch.int32)),
-            "relations": ("N", torch.zeros(tokens, layout.NEIGHBOURS, layout.RELATION_SIZE)),
-            "candidates": ("N", torch.zeros(tokens, layout.CANDIDATES, dtype=torch.int32)),
-            "pairs": ("P", torch.zeros(pairs, layout.PAIR_SIZE)),
+            "tokens": ("N", torch.zeros(tokens, len(layout["tokens"]))),
+            "neighbours": ("N", torch.zeros(tokens, neighbours, dtype=torch.int32)),
+            "relations": ("N", torch.zeros(tokens, neighbours, len(layout["relations"]))),
+            "candidates": ("N", torch.zeros(tokens, candidates, dtype=torch.int32)),
+            "pairs": ("P", torch.zeros(pairs, len(layout["pairs"]))),
             "ends": ("P", torch.zeros(pairs, 2, dtype=torch.int32)),
         }

@@ -1,19 +1,28 @@
-"""What a PyTorch module must say of itself to be stored, exported and loaded again."""
+"""The base class of every network that can be saved, exported and loaded."""
 
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
+Layout = dict[str, Any]
+
 
 class Network(nn.Module):
-    """Built from one argument, an instance of its `Architecture` dataclass."""
+    """A PyTorch module that can be rebuilt from what its model file lists.
 
-    kind: ClassVar[str]  # a key of `storage.NETWORKS`
-    layout: ClassVar[Any]  # what its inputs mean, as JSON
-    outputs: ClassVar[tuple[str, ...]]
+    Args:
+        architecture: Its sizes, as an instance of the subclass's `Architecture` dataclass.
+        layout: What its inputs and outputs mean, such as their column names, as JSON data.
+    """
+
+    kind: ClassVar[str]  # one of `kinds`
+    outputs: ClassVar[tuple[str, ...]]  # their names in the ONNX graph
     Architecture: ClassVar[Any]
-    architecture: Any
+
+    def __init__(self, architecture: Any, layout: Layout) -> None:
+        super().__init__()
+        self.architecture, self.layout = architecture, layout
 
     def sample_inputs(self) -> dict[str, tuple[str, Tensor]]:
-        """Each argument of `forward`: the name of its free first dimension, and an example."""
+        """For each argument of `forward`, the name of its free first dimension and an example."""
         raise NotImplementedError

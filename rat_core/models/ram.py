@@ -1,15 +1,13 @@
 """RATracker's TRAM, SRAM and STRAM (Liu et al., 2024): linear layers, then one encoder layer."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from rat_core.models import kinds
 from rat_core.models.encoder import EncoderLayer, gather
-from rat_core.models.network import Network
-from rat_core.tracking.staged import tokens as layout
-from rat_core.tracking.staged.ram import KIND
+from rat_core.models.network import Layout, Network
 
 MASKED = -1e4  # an attention logit that leaves no weight, and that half precision can hold
 
@@ -23,19 +21,22 @@ class Architecture:
 
 
 class RamNetwork(Network):
-    kind = KIND
-    layout = layout.LAYOUT
+    """Encodes boxes or embeddings so that those of one object have a high cosine."""
+
+    kind = kinds.RAM
     outputs = ("aligned",)
     Architecture = Architecture
 
-    def __init__(self, architecture: Any) -> None:
-        super().__init__()
-        self.architecture = architecture
-        roles = len(layout.ROLES[architecture.rule])
-        block = (architecture.embedding_size or layout.BOX_FEATURES) + 1
-        self.neighbour_count = roles * layout.NEIGHBOURS_PER_ROLE
+    def __init__(self, architecture: Architecture, layout: Layout) -> None:
+        super().__init__(architecture, layout)
+        roles = len(layout["roles"][architecture.rule])
+        box_features = 4 * (layout["centre_waves"][0] + layout["size_waves"][0])
+        block = (architecture.embedding_size or box_features) + 1
+        self.neighbour_count = roles * layout["neighbours_per_role"]
         self.embed = nn.Linear(roles * block, architecture.width, bias=False)
-        self.encoder = EncoderLayer(architecture.width, layout.RELATION_SIZE, architecture.heads)
+        self.encoder = EncoderLayer(
+            architecture.width, len(layout["relations"]), architecture.heads
+        )
         # The roles' layers start out equal, so that training need not first learn to agree.
         shared = torch.randn(architecture.width, block) / (1 if architecture.embedding_size else 2)
         shared[:, -1] = 0
@@ -44,7 +45,7 @@ class RamNetwork(Network):
     def forward(
         self, tokens: Tensor, queries: Tensor, neighbours: Tensor, relations: Tensor
     ) -> Tensor:
-        """A `tokens.Graph` in; the queries' aligned features out, at unit length."""
+        """The Q queries' aligned features, (Q, width), at unit length."""
         embedded = self.embed(tokens)
         is_present = relations[:, :, :1].transpose(1, 2)
         aligned = self.encoder(
@@ -62,5 +63,5 @@ class RamNetwork(Network):
             "tokens": ("N", torch.zeros(tokens, self.embed.in_features)),
             "queries": ("Q", torch.zeros(queries, dtype=torch.int32)),
             "neighbours": ("Q", torch.zeros(queries, neighbours, dtype=torch.int32)),
-            "relations": ("Q", torch.zeros(queries, neighbours, layout.RELATION_SIZE)),
+            "relations": ("Q", torch.zeros(queries, neighbours, len(self.layout["relations"]))),
         }

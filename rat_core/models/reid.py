@@ -7,13 +7,12 @@ and texture, and stopping there is also quicker.
 from dataclasses import dataclass
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor
 
 from rat_core.errors import InputError
-from rat_core.models.network import Network
-from rat_core.vision.appearance.network import KIND, LAYOUT
+from rat_core.models.kinds import APPEARANCE, APPEARANCE_LAYOUT
+from rat_core.models.network import Layout, Network
 
 STRIPES = 4
 TRANSFORMER_DEPTH = 0.4  # the share of the blocks that is kept, where all have one stride
@@ -27,16 +26,21 @@ class ReidArchitecture:
 
 
 class Reid(Network):
-    kind = KIND
-    layout = LAYOUT
+    """Turns (N, 3, height, width) crops into embeddings. `pretrained` downloads timm's weights."""
+
+    kind = APPEARANCE
     outputs = ("embeddings",)
     Architecture = ReidArchitecture
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, architecture: ReidArchitecture, pretrained: bool = False) -> None:
-        super().__init__()
-        self.architecture = architecture
+    def __init__(
+        self,
+        architecture: ReidArchitecture,
+        layout: Layout = APPEARANCE_LAYOUT,
+        pretrained: bool = False,
+    ) -> None:
+        super().__init__(architecture, layout)
         self.backbone = _cut_backbone(architecture, pretrained)
         config = self.backbone.pretrained_cfg
         self.register_buffer("mean", torch.tensor(config["mean"]).reshape(-1, 1, 1))
@@ -55,6 +59,8 @@ class Reid(Network):
 
 
 def _cut_backbone(architecture: ReidArchitecture, pretrained: bool) -> Any:
+    import timm  # takes seconds, and most networks do without it
+
     name, (width, height) = architecture.backbone, architecture.size
     try:
         with torch.device("meta"):

@@ -1,11 +1,10 @@
 """The one interface through which every network runs, and the choice of where it does."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.util import find_spec
-from pkgutil import resolve_name
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,21 +12,19 @@ from rat_core.errors import InputError
 from rat_core.runtime.guard import GuardedBackend, self_check
 from rat_core.runtime.model_file import ModelFile
 from rat_core.runtime.names import parse_backend
-from rat_core.runtime.padding import PaddedRunner
-from rat_core.runtime.signature import read_signature
+from rat_core.runtime.padding import Gpu, PaddedRunner
+from rat_core.runtime.signature import Signature, read_signature
 
 _log = logging.getLogger(__name__)
-# Loaded by name, since importing either is slow or impossible. Each is a `padding.Gpu`.
-GPUS = {
-    "tensorrt": "rat_core.runtime.tensorrt:TensorRtGpu",
-    "cuda": "rat_core.models.cuda:TorchGpu",
-}
 _PACKAGES = {"tensorrt": ("tensorrt", "cuda.bindings"), "cuda": ("torch", "safetensors", "onnx")}
 _EXTRAS = {"tensorrt": "tensorrt", "cuda": "train"}
 
 
 class Backend(Protocol):
-    """Each input's first dimension is free, and rows of zeros added to it change no result."""
+    """A network that is ready to run. It can be copied and pickled.
+
+    Each input's first dimension is free, and rows of zeros added to it change no result.
+    """
 
     @property
     def name(self) -> str:
@@ -42,33 +39,62 @@ class Backend(Protocol):
 
 
 class CpuBackend:
+    """ONNX Runtime on the CPU. `fallback` is the GPU fault that led here, if there was one."""
+
     name = "cpu"
 
     def __init__(self, model: ModelFile, fallback: str | None = None) -> None:
-        self.fallback = fallback
-        # The compiled session itself: the wrapper's checks cost 2 us, and it makes them again.
-        self._run = getattr(model.session, "_sess", model.session).run
+        self._model, self.fallback = model, fallback
         self._inputs = [each.name for each in model.session.get_inputs()]
         self._outputs = [each.name for each in model.session.get_outputs()]
 
     def run(self, inputs: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
-        return self._run(self._outputs, dict(zip(self._inputs, inputs, strict=False)), None)
+        return self._model.session.run(self._outputs, dict(zip(self._inputs, inputs, strict=False)))
+
+
+class GpuBackend(GuardedBackend):
+    """A network on a GPU, checked against the CPU. Arguments are those of `open_backend`.
+
+    GPU memory cannot be copied, so a copy opens the back end again by the name that was asked for.
+    """
+
+    def __init__(self, name: str, model: ModelFile, example: Sequence[np.ndarray] | None) -> None:
+        runtime, precision = parse_backend(name.replace("auto", "tensorrt"))
+        model = model.with_weights() if runtime == "cuda" and model.about else model
+        self._arguments = name, model, example
+        signature = read_signature(model, example)
+        gpu = PaddedRunner(signature, _gpu_class(runtime)(model, signature, precision))
+        cpu = CpuBackend(model)
+        is_half = precision == "fp16" or model.about.get("precision") == "fp16"
+        self_check(gpu, cpu, signature, "fp16" if is_half else "fp32")
+        super().__init__(runtime if precision == "fp32" else f"{runtime}-{precision}", gpu, cpu)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.fallback:
+            return CpuBackend, (self._arguments[1], self.fallback)
+        return open_backend, self._arguments
 
 
 def open_backend(
     name: str, model: ModelFile, example: Sequence[np.ndarray] | None = None
 ) -> Backend:
-    """`example` inputs are needed only if the graph leaves more than their first dimension free."""
-    runtime, precision = parse_backend(name)
+    """Make a model ready to run.
+
+    Args:
+        name: One of `names.BACKENDS`. "auto" takes TensorRT if that works, and else the CPU.
+        model: The network.
+        example: Inputs, needed only if the graph leaves more than their first dimension free.
+    """
+    runtime, _ = parse_backend(name)
     if runtime == "cpu":
         return CpuBackend(model)
     if runtime == "auto":
-        return _tensorrt_or_cpu(precision, model, example)
+        return _tensorrt_or_cpu(name, model, example)
     if absent := absence(runtime):
         install = f"pip install 'rat_tracker_ros[{_EXTRAS[runtime]}]'"
         raise InputError(f"the back end {name!r} cannot run: {absent}; try {install}")
     try:
-        return _open_gpu(runtime, precision, model, example)
+        return GpuBackend(name, model, example)
     except Exception as error:  # drivers and their bindings raise all sorts
         raise InputError(f"the back end {name!r} cannot run: {error}") from error
 
@@ -82,14 +108,12 @@ def absence(runtime: str) -> str | None:
     return None
 
 
-def _tensorrt_or_cpu(
-    precision: str, model: ModelFile, example: Sequence[np.ndarray] | None
-) -> Backend:
+def _tensorrt_or_cpu(name: str, model: ModelFile, example: Sequence[np.ndarray] | None) -> Backend:
     if absent := absence("tensorrt"):
         _log.info("%s runs on the CPU: %s", model.path.name, absent)
         return CpuBackend(model)
     try:
-        backend = _open_gpu("tensorrt", precision, model, example)
+        backend = GpuBackend(name, model, example)
     except Exception as error:
         _log.warning("%s runs on the CPU, as TensorRT cannot run it: %s", model.path.name, error)
         return CpuBackend(model, f"TensorRT cannot run: {error}")
@@ -97,12 +121,12 @@ def _tensorrt_or_cpu(
     return backend
 
 
-def _open_gpu(
-    runtime: str, precision: str, model: ModelFile, example: Sequence[np.ndarray] | None
-) -> Backend:
-    signature = read_signature(model, example)
-    gpu = PaddedRunner(signature, resolve_name(GPUS[runtime])(model, signature, precision))
-    cpu = CpuBackend(model)
-    is_half = precision == "fp16" or model.about.get("precision") == "fp16"
-    self_check(gpu, cpu, signature, "fp16" if is_half else "fp32")
-    return GuardedBackend(runtime if precision == "fp32" else f"{runtime}-{precision}", gpu, cpu)
+def _gpu_class(runtime: str) -> Callable[[ModelFile, Signature, str], Gpu]:
+    """Imported only now, as each needs optional packages that are slow to load."""
+    if runtime == "cuda":
+        from rat_core.runtime.cuda import TorchGpu
+
+        return TorchGpu
+    from rat_core.runtime.tensorrt import TensorRtGpu
+
+    return TensorRtGpu

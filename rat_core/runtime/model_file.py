@@ -1,12 +1,12 @@
-"""A stored model: an ONNX graph whose metadata says what it is and how it was made.
+"""Reading model files: an ONNX graph whose metadata says what it is and how it was trained.
 
-Its weights also lie beside it as safetensors, under the same name, for PyTorch to train on.
+The same weights lie beside it in a safetensors file, for PyTorch.
 """
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -21,23 +21,50 @@ SHIPPED = Path(__file__).parent.parent / "weights"
 
 @dataclass(frozen=True)
 class ModelFile:
-    """`about` holds format, kind, layout (of the inputs), architecture and recipe.
+    """A model in memory. Copies and pickles carry its contents, and do not read `path` again.
 
-    It is empty for a graph that `rat` did not make.
+    Attributes:
+        path: Where it was read from.
+        graph: The ONNX file's contents.
+        about: Its format, kind, layout, architecture and recipe; empty if `rat` did not make it.
+        weights: The safetensors file's contents, once `with_weights` has read them.
     """
 
     path: Path
-    graph: bytes
+    graph: bytes = field(repr=False)
     about: dict[str, Any]
-    session: onnxruntime.InferenceSession
+    weights: bytes | None = field(default=None, repr=False)
 
     @property
     def kind(self) -> str | None:
         return self.about.get("kind")
 
+    @cached_property
+    def session(self) -> onnxruntime.InferenceSession:
+        return cpu_session(self.graph)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ModelFile, (self.path, self.graph, self.about, self.weights)  # without the session
+
+    def check_layout(self, layout: dict[str, Any]) -> None:
+        """Raise InputError unless the model's inputs and outputs are exactly those of `layout`."""
+        if self.about.get("layout") != layout:
+            raise InputError(f"{self.path} expects other inputs than this release computes")
+
+    def with_weights(self) -> "ModelFile":
+        """The same model, with the PyTorch weights that lie beside it."""
+        if self.weights is not None:
+            return self
+        return replace(self, weights=_read(weights_path(self.path), "weights"))
+
 
 def shipped_models() -> dict[str, Path]:
+    """The path of each model in the package, by name."""
     return {path.stem: path for path in sorted(SHIPPED.glob("*.onnx"))}
+
+
+def weights_path(model: Path) -> Path:
+    return model.with_suffix(".safetensors")
 
 
 def open_model(path: Path | str, kinds: Sequence[str] = ()) -> ModelFile:
@@ -56,17 +83,14 @@ def open_graph(path: Path | str) -> ModelFile:
     path = Path(path)
     if path.suffix == ".safetensors":
         path = path.with_suffix(".onnx")
-    try:
-        graph = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read the model {path}: {error.strerror}") from error
+    graph = _read(path, "model")
     try:
         session = cpu_session(graph)
     except Exception as error:  # ONNX Runtime's errors share no other base class
         raise InputError(f"{path} is not an ONNX model, or is damaged: {error}") from error
     metadata = session.get_modelmeta().custom_metadata_map
     if METADATA_KEY not in metadata:
-        return ModelFile(path, graph, {}, session)
+        return ModelFile(path, graph, {})
     try:
         about = json.loads(metadata[METADATA_KEY])
         version, _ = about["format"], about["kind"]
@@ -74,15 +98,22 @@ def open_graph(path: Path | str) -> ModelFile:
         raise InputError(f"{path} has damaged metadata") from error
     if version != MODEL_FORMAT:
         raise InputError(f"{path} has model format {version}; this release reads {MODEL_FORMAT}")
-    return ModelFile(path, graph, about, session)
+    return ModelFile(path, graph, about)
 
 
 @lru_cache(maxsize=8)
 def cpu_session(graph: bytes) -> onnxruntime.InferenceSession:
-    """On one thread: graphs this small gain nothing from more, and idle workers spin."""
+    """An ONNX Runtime session on one thread: small graphs gain nothing from more."""
     onnxruntime.disable_telemetry_events()  # in case it was loaded before this package
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every shape ever seen
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def _read(path: Path, what: str) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read the {what} {path}: {error.strerror}") from error

@@ -19,9 +19,10 @@ from tqdm import tqdm
 
 from rat_core.files import atomic_path
 from rat_core.jobs.workers import WorkerPool
-from rat_core.models.associator import Architecture, Associator
-from rat_core.models.storage import load_network, save_model
+from rat_core.models.associator import Architecture, AssociatorNetwork
 from rat_core.runtime.model_file import open_model
+from rat_core.runtime.storage import load_network, save_model
+from rat_core.tracking.learned.layout import LAYOUT
 from rat_core.training.devices import training_device
 from rat_core.training.examples import Example
 from rat_core.training.fitting import fit
@@ -89,15 +90,15 @@ class _Checkpoints:
     def model(self, rounds_done: int) -> Path:
         return self.folder / f"model-{rounds_done}.onnx"
 
-    def save(self, rounds_done: int, model: Associator, optimiser: Optimiser) -> None:
+    def save(self, rounds_done: int, model: AssociatorNetwork, optimiser: Optimiser) -> None:
         save_model(model, self.model(rounds_done), {"rounds_done": rounds_done})
         with atomic_path(self._optimiser(rounds_done)) as scratch:  # last: it marks the round done
             save_file(optimiser.state(), scratch)
 
-    def resume(self, device: torch.device) -> tuple[Associator, Optimiser, int]:
+    def resume(self, device: torch.device) -> tuple[AssociatorNetwork, Optimiser, int]:
         rounds = [n for n in range(self._recipe.rounds + 1) if self._optimiser(n).exists()]
         torch.manual_seed(self._recipe.seed)
-        model = Associator(self._recipe.architecture).to(device)
+        model = AssociatorNetwork(self._recipe.architecture, LAYOUT).to(device)
         optimiser = Optimiser(model, self._recipe.learning_rate)
         if not rounds:
             self.save(0, model, optimiser)

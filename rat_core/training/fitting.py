@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rat_core.models.associator import Associator
+from rat_core.models.associator import AssociatorNetwork
 from rat_core.training.examples import Example, join
 from rat_core.training.objective import LossWeights, losses
 from rat_core.training.optimiser import Optimiser
@@ -13,7 +13,7 @@ BATCH_TOKENS = 2000
 
 
 def fit(
-    model: Associator,
+    model: AssociatorNetwork,
     optimiser: Optimiser,
     examples: Sequence[Example],
     progress: Sequence[float] | np.ndarray,

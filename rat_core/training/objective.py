@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, normalize
 
-from rat_core.models.associator import Associator
+from rat_core.models.associator import AssociatorNetwork
 from rat_core.models.encoder import gather
 from rat_core.tracking.learned.graph import squashed
 from rat_core.tracking.learned.layout import (
@@ -35,7 +35,7 @@ class LossWeights:
     spatial: float = 0.004
 
 
-def losses(model: Associator, batch: Example, weights: LossWeights) -> dict[str, Tensor]:
+def losses(model: AssociatorNetwork, batch: Example, weights: LossWeights) -> dict[str, Tensor]:
     """The weighted terms, each a mean over the batch's tokens."""
     device = next(model.parameters()).device
 
@@ -93,7 +93,7 @@ def _temporal(units: Tensor, graph: Graph, matches: Tensor) -> Tensor:
     return info_nce(cosines[graph.candidates], matches[graph.candidates] > 0, graph.candidates > 0)
 
 
-def _spatial(model: Associator, embedded: Tensor, units: Tensor, graph: Graph) -> Tensor:
+def _spatial(model: AssociatorNetwork, embedded: Tensor, units: Tensor, graph: Graph) -> Tensor:
     """A detection and its mark against the neighbouring detections and theirs, both ways.
 
     A mark is a token with no features of its own: it is encoded from how it lies to its box and

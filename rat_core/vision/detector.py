@@ -5,16 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rat_core.errors import InputError
+from rat_core.models.kinds import UEANET, UEANET_LAYOUT
 from rat_core.runtime.backend import Backend, open_backend
 from rat_core.runtime.model_file import ModelFile, open_model
 from rat_core.vision.crops import checked_image
 
-KIND = "ueanet"
-LAYOUT = {
-    "images": "red, green and blue from 0 to 1, fitted into the top left corner",
-    "shapes": ["x offset / width", "y offset / height", "log width", "log height"],  # in cells
-}
 PADDING = (114, 114, 114)
 MIN_SCORE = 0.1
 MAX_DETECTIONS = 500
@@ -73,8 +68,7 @@ class Detector:
     """Images are BGR or mono, of any size, and boxes are in their pixels."""
 
     def __init__(self, model: ModelFile, backend: Backend) -> None:
-        if model.about.get("layout") != LAYOUT:
-            raise InputError(f"{model.path} has other inputs or outputs than this release reads")
+        model.check_layout(UEANET_LAYOUT)
         architecture = model.about["architecture"]
         self.backend = backend
         self._size, self._stride = architecture["size"], architecture["strides"][0]
@@ -99,7 +93,7 @@ class Detector:
 
 def open_detector(path: Path | str, backend: str = "auto") -> Detector:
     """The detector in a file from `rat train ueanet`."""
-    model = open_model(path, [KIND])
+    model = open_model(path, [UEANET])
     return Detector(model, open_backend(backend, model))
 
 

@@ -9,8 +9,8 @@ pytest.importorskip("timm")
 import torch
 
 from rat_core.models.reid import Reid, ReidArchitecture
-from rat_core.models.storage import load_network
 from rat_core.runtime.model_file import open_model
+from rat_core.runtime.storage import load_network
 from rat_core.vision.appearance.embedder import open_appearance
 
 

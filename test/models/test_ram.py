@@ -4,7 +4,12 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from rat_core.models.ram import Architecture, RamNetwork  # noqa: E402
-from rat_core.tracking.staged.tokens import Objects, describe, join  # noqa: E402
+from rat_core.tracking.staged.tokens import (  # noqa: E402
+    LAYOUT,
+    Objects,
+    describe,
+    join,
+)
 
 BOXES = np.array([[0.0, 0, 50, 100], [30, 10, 90, 130], [900, 0, 950, 100]])
 
@@ -12,7 +17,7 @@ BOXES = np.array([[0.0, 0, 50, 100], [30, 10, 90, 130], [900, 0, 950, 100]])
 @pytest.fixture(scope="module")
 def align():
     torch.manual_seed(0)
-    network = RamNetwork(Architecture("tram", width=16))
+    network = RamNetwork(Architecture("tram", width=16), LAYOUT)
     return lambda graph: network(*map(torch.as_tensor, graph)).detach().numpy()
 
 

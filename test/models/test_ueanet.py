@@ -11,7 +11,6 @@ import torch
 
 from rat_core import InputError
 from rat_core.models.network import Network
-from rat_core.models.storage import export_graph
 from rat_core.models.ueanet.architecture import ATTENTION_NAMES, MLP_NAMES, Architecture
 from rat_core.models.ueanet.association import AssociationBranch
 from rat_core.models.ueanet.attention import ATTENTIONS
@@ -19,6 +18,8 @@ from rat_core.models.ueanet.detector import Ueanet
 from rat_core.models.ueanet.enhancer import Enhancer
 from rat_core.models.ueanet.mlps import MLPS, SHARE_SETS, RepMlp
 from rat_core.runtime.model_file import cpu_session
+from rat_core.runtime.storage import export_graph
+from rat_core.tracking.staged.ueanet_pairs import LAYOUT
 
 TINY = Architecture("test_resnet", size=(128, 64), strides=(8, 16), channels=16, embedding_size=8)
 
@@ -76,7 +77,8 @@ class AllVariants(Network):
             Enhancer(replace(TINY, attention=attention, mlp=mlp)) for attention, mlp in variants
         )
         self.branches = torch.nn.ModuleList(
-            AssociationBranch(AssociationBranch.Architecture(mlp, 8)) for mlp in MLP_NAMES[1:]
+            AssociationBranch(AssociationBranch.Architecture(mlp, 8), LAYOUT)
+            for mlp in MLP_NAMES[1:]
         )
 
     def forward(self, maps, pairs):

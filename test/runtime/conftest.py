@@ -93,7 +93,7 @@ def host_gpu(monkeypatch):
             return result
 
     monkeypatch.setattr(backend, "absence", lambda runtime: None)
-    monkeypatch.setattr(backend, "resolve_name", lambda name: HostGpu)
+    monkeypatch.setattr(backend, "_gpu_class", lambda runtime: HostGpu)
     return HostGpu
 
 

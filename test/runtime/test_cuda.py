@@ -10,7 +10,7 @@ from rat_core.runtime.padding import PaddedRunner
 from rat_core.runtime.signature import read_signature
 
 torch = pytest.importorskip("torch")
-TorchGpu = pytest.importorskip("rat_core.models.cuda").TorchGpu
+TorchGpu = pytest.importorskip("rat_core.runtime.cuda").TorchGpu
 without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 
 

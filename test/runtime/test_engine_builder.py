@@ -28,7 +28,7 @@ def test_a_trained_detector_builds_for_one_image(rtx, ueanet_model):
 def test_an_appearance_network_builds(rtx, tmp_path):
     pytest.importorskip("timm")
     from rat_core.models.reid import Reid, ReidArchitecture
-    from rat_core.models.storage import save_model
+    from rat_core.runtime.storage import save_model
 
     save_model(Reid(ReidArchitecture("test_resnet")), tmp_path / "looks.onnx", {})
     assert_builds_in_both_precisions(rtx, open_model(tmp_path / "looks.onnx"))

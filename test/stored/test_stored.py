@@ -7,8 +7,8 @@ import yaml
 
 from rat_core import Tracker
 from rat_core.formats.config import load_settings
-from rat_core.models.storage import load_network
 from rat_core.runtime.model_file import open_model
+from rat_core.runtime.storage import load_network
 
 HERE = Path(__file__).parent
 

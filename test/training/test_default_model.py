@@ -56,4 +56,5 @@ def test_the_shipped_weights_come_from_the_default_recipe():
     from rat_core.tracking.learned.associator import DEFAULT_MODEL
 
     recipe = open_model(DEFAULT_MODEL).about["recipe"]
+    recipe["architecture"] = asdict(default_model.Architecture(**recipe["architecture"]))
     assert recipe == {"data": "simulator", **asdict(default_model.Recipe())}

@@ -88,8 +88,8 @@ def test_the_branch_goes_with_an_exported_model_and_no_other_will_do(ueanet_mode
 def test_the_graph_is_what_its_weights_compute(ueanet_model, detector):
     import torch
 
-    from rat_core.models.storage import load_network
     from rat_core.runtime.model_file import open_model
+    from rat_core.runtime.storage import load_network
 
     images = torch.rand(3, 3, 96, 160, generator=torch.Generator().manual_seed(0))
     expected = load_network(open_model(ueanet_model))(images)

@@ -1,15 +1,13 @@
 """The association branch of equation 6: how sure each pair of embeddings is of one identity."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from rat_core.models.network import Network
+from rat_core.models.kinds import UEANET_BRANCH
+from rat_core.models.network import Layout, Network
 from rat_core.models.ueanet.mlps import MLPS
-from rat_core.tracking.staged.ueanet import KIND
-from rat_core.tracking.staged.ueanet_pairs import DISTANCE, LAYOUT, PRESENT, PRODUCTS, TOP_PAIRS
 
 
 @dataclass(frozen=True)
@@ -22,25 +20,25 @@ class Architecture:
 class AssociationBranch(Network):
     """A detection's pairs are the tokens, so an MLP that mixes tokens weighs them up together."""
 
-    kind = KIND
-    layout = LAYOUT
+    kind = UEANET_BRANCH
     outputs = ("logits",)
     Architecture = Architecture
 
-    def __init__(self, architecture: Any) -> None:
-        super().__init__()
-        self.architecture = architecture
+    def __init__(self, architecture: Architecture, layout: Layout) -> None:
+        super().__init__(architecture, layout)
         channels = architecture.channels
-        self.embed = nn.Linear(PRODUCTS + architecture.embedding_size, channels)
-        self.mlp = MLPS[architecture.mlp](channels, (1, TOP_PAIRS))
+        self.embed = nn.Linear(
+            layout["features"].index("products") + architecture.embedding_size, channels
+        )
+        self.mlp = MLPS[architecture.mlp](channels, (1, layout["pairs"]))
         self.judge = nn.Sequential(nn.ReLU(), nn.Linear(channels, 1))
 
     def forward(self, pairs: Tensor) -> Tensor:
-        """(N, TOP_PAIRS, features) in; a logit for each pair out."""
-        present, distance = pairs[..., PRESENT, None], pairs[..., DISTANCE, None]
+        """A logit for each of (detections, pairs, features)."""
+        present, distance, products = pairs[..., :1], pairs[..., 1:2], pairs[..., 2:]
         log_distance = distance.clamp(1e-2, 1e2).log() * present
-        tokens = self.embed(torch.cat([present, log_distance, pairs[..., PRODUCTS:]], dim=2))
+        tokens = self.embed(torch.cat([present, log_distance, products], dim=2))
         return self.judge(self.mlp(tokens)).squeeze(2)
 
     def sample_inputs(self) -> dict[str, tuple[str, Tensor]]:
-        return {"pairs": ("N", torch.zeros(5, TOP_PAIRS, self.embed.in_features))}
+        return {"pairs": ("N", torch.zeros(5, self.layout["pairs"], self.embed.in_features))}

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -49,6 +48,8 @@ class Backbone(nn.Module):
 
 
 def _timm_stages(architecture: Architecture, pretrained: bool) -> Any:
+    import timm  # takes seconds, and most networks do without it
+
     name, (finest, coarsest) = architecture.backbone, architecture.strides
     wanted = [stride for stride in STRIDES if finest <= stride <= coarsest]
     if not timm.is_model(name):

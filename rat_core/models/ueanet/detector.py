@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from rat_core.models.network import Network
+from rat_core.models.kinds import UEANET, UEANET_LAYOUT
+from rat_core.models.network import Layout, Network
 from rat_core.models.ueanet.architecture import Architecture
 from rat_core.models.ueanet.backbone import Backbone
 from rat_core.models.ueanet.enhancer import Enhancer
-from rat_core.vision.detector import KIND, LAYOUT
 
 EMPTY_LOGIT = -4.0  # nearly every cell is background, so training starts from that
 USUAL_LOG_SIZE = 1.5  # cells
@@ -24,15 +24,17 @@ class Maps(NamedTuple):
 
 
 class Ueanet(Network):
-    kind = KIND
-    layout = LAYOUT
+    """The detector, with its identity branch. `pretrained` downloads the backbone's weights."""
+
+    kind = UEANET
     outputs = ("scores", "shapes", "embeddings")
     Architecture = Architecture
     calibration: Tensor  # the slope and intercept that turn heat into the logit of a true box
 
-    def __init__(self, architecture: Any, pretrained: bool = False) -> None:
-        super().__init__()
-        self.architecture = architecture
+    def __init__(
+        self, architecture: Any, layout: Layout = UEANET_LAYOUT, pretrained: bool = False
+    ) -> None:
+        super().__init__(architecture, layout)
         channels, classes = architecture.channels, len(architecture.classes)
         self.backbone = Backbone(architecture, pretrained)
         self.for_detection, self.for_identity = Enhancer(architecture), Enhancer(architecture)

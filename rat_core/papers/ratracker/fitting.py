@@ -11,13 +11,13 @@ from torch import Tensor
 
 from rat_core.errors import InputError
 from rat_core.models.ram import Architecture, RamNetwork
-from rat_core.models.storage import save_model
 from rat_core.papers.ratracker.examples import Example
 from rat_core.papers.ratracker.losses import two_way_loss
 from rat_core.papers.ratracker.recipe import DECAY, DECAY_EPOCHS, Recipe
 from rat_core.papers.ratracker.triplets import spatial_positives, temporal_positives
 from rat_core.progress import progress
-from rat_core.tracking.staged.tokens import ROLES, describe, join
+from rat_core.runtime.storage import save_model
+from rat_core.tracking.staged.tokens import LAYOUT, ROLES, describe, join
 from rat_core.training.devices import training_device
 
 
@@ -38,7 +38,9 @@ def fit(examples: Sequence[Example], recipe: Recipe, device: str = "cpu") -> Ram
     order = _shuffled(examples, np.random.default_rng(recipe.seed))
     with training_device(device) as where:
         torch.manual_seed(recipe.seed)
-        network = RamNetwork(Architecture(recipe.rule, recipe.width, embedding_size=size)).to(where)
+        network = RamNetwork(
+            Architecture(recipe.rule, recipe.width, embedding_size=size), LAYOUT
+        ).to(where)
         optimiser = torch.optim.AdamW(network.parameters(), recipe.learning_rate, fused=True)
         schedule = torch.optim.lr_scheduler.StepLR(optimiser, DECAY_EPOCHS * per_epoch, DECAY)
         steps = recipe.epochs * per_epoch

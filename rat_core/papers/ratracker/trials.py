@@ -15,12 +15,12 @@ from rat_core.evaluation.scoring import score
 from rat_core.formats.datasets import open_sequences
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable
-from rat_core.models.storage import load_network
 from rat_core.papers.ratracker import fitting
 from rat_core.papers.ratracker.examples import annotated_boxes, frame_pairs, tracked_boxes
 from rat_core.papers.ratracker.experiments import DATA_SETS, Model, Run
 from rat_core.papers.ratracker.recipe import Recipe
 from rat_core.runtime.model_file import open_model
+from rat_core.runtime.storage import load_network
 from rat_core.tracking.staged.associator import StagedAssociator
 from rat_core.tracking.staged.ram import Ram
 from rat_core.tracking.tracker import Tracker

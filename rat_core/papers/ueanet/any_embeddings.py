@@ -8,13 +8,14 @@ import numpy as np
 import torch
 
 from rat_core.kernels import Table
-from rat_core.models.storage import save_model
 from rat_core.models.ueanet.association import Architecture, AssociationBranch
 from rat_core.papers.ueanet.objective import association_loss
+from rat_core.runtime.storage import save_model
 from rat_core.simulation.clips import simulate_clip
 from rat_core.simulation.labelled import Clip
 from rat_core.tracking.presets import associator_for
 from rat_core.tracking.staged.ueanet import UeanetAssociator
+from rat_core.tracking.staged.ueanet_pairs import LAYOUT
 from rat_core.tracking.state import NONE, State
 from rat_core.tracking.tracker import Tracker
 from rat_core.training.devices import training_device
@@ -34,7 +35,7 @@ def train(output: Path, clips: int, steps: int, seed: int = 0, device: str = "cp
             for column in zip(*teacher.examples, strict=True)
         )
         torch.manual_seed(seed)
-        branch = AssociationBranch(Architecture()).to(where)
+        branch = AssociationBranch(Architecture(), LAYOUT).to(where)
         optimiser = torch.optim.Adam(branch.parameters(), LEARNING_RATE)
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
         for _ in range(steps):

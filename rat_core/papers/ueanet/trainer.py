@@ -18,7 +18,6 @@ from torch import Tensor, nn
 
 from rat_core.errors import InputError
 from rat_core.formats.sequence import Sequence
-from rat_core.models.storage import save_model
 from rat_core.models.ueanet.association import AssociationBranch
 from rat_core.models.ueanet.detector import Ueanet
 from rat_core.papers.ueanet.checkpoint import Checkpoint
@@ -30,7 +29,9 @@ from rat_core.papers.ueanet.recipe import Recipe
 from rat_core.papers.ueanet.samples import View, draw_pair
 from rat_core.papers.ueanet.team import Team, join_team
 from rat_core.progress import progress
+from rat_core.runtime.storage import save_model
 from rat_core.tracking.staged.ueanet import branch_path
+from rat_core.tracking.staged.ueanet_pairs import LAYOUT
 
 NEW_LAYER_RATE = 10  # times the backbone's, which starts out knowing something
 CLASSIFIER_RATE = 0.01
@@ -73,9 +74,9 @@ class Trainer:
         self._architecture = shape = replace(recipe.architecture, classes=footage.classes)
         self._steps = math.ceil(len(footage.shots) / recipe.batch_size)  # per epoch
         torch.manual_seed(recipe.seed)
-        self.network = Ueanet(shape, recipe.pretrained)
+        self.network = Ueanet(shape, pretrained=recipe.pretrained)
         self.branch = AssociationBranch(
-            AssociationBranch.Architecture(shape.mlp, shape.embedding_size)
+            AssociationBranch.Architecture(shape.mlp, shape.embedding_size), LAYOUT
         )
         self.model = nn.ModuleList([self.network, self.branch]).to(team.device)
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

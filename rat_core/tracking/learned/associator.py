@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from rat_core.errors import InputError
 from rat_core.kernels import Table
+from rat_core.models.kinds import ASSOCIATOR
 from rat_core.runtime.backend import Backend, open_backend
 from rat_core.runtime.model_file import SHIPPED, ModelFile, open_model
 from rat_core.tracking.associator import Associator
@@ -17,15 +17,13 @@ from rat_core.tracking.learned.verdicts import THRESHOLDS, conclude
 from rat_core.tracking.settings import Settings
 from rat_core.tracking.state import RULES, State
 
-KIND = "associator"
 DEFAULT_MODEL = SHIPPED / "default.onnx"
 PATIENCE = 0.1  # s
 
 
 def open_associator_model(path: Path | str | None) -> ModelFile:
-    model = open_model(DEFAULT_MODEL if path is None else path, [KIND])
-    if model.about.get("layout") != LAYOUT:
-        raise InputError(f"{model.path} expects other input features than this release computes")
+    model = open_model(DEFAULT_MODEL if path is None else path, [ASSOCIATOR])
+    model.check_layout(LAYOUT)
     return model
 
 

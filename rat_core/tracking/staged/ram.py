@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rat_core.errors import InputError
+from rat_core.models.kinds import RAM
 from rat_core.runtime.backend import open_backend
 from rat_core.runtime.model_file import SHIPPED, open_model
 from rat_core.tracking.cleaning import usable_rows
@@ -17,8 +18,6 @@ from rat_core.tracking.staged.pairs import MAX_CANDIDATES, nearest_boxes
 from rat_core.tracking.staged.tokens import LAYOUT, ROLES, Objects, describe, join, usual_box
 from rat_core.tracking.state import NONE
 from rat_core.vision.appearance.embedder import unit_rows
-
-KIND = "ram"
 
 
 class Sighting(NamedTuple):
@@ -51,9 +50,8 @@ class Ram:
     """A trained TRAM, SRAM or STRAM. `model` is one of those names, or a file from `rat train`."""
 
     def __init__(self, model: Path | str = "stram", backend: str = "auto") -> None:
-        file = open_model(SHIPPED / f"{model}.onnx" if model in ROLES else model, [KIND])
-        if file.about.get("layout") != LAYOUT:
-            raise InputError(f"{file.path} expects other inputs than this release computes")
+        file = open_model(SHIPPED / f"{model}.onnx" if model in ROLES else model, [RAM])
+        file.check_layout(LAYOUT)
         self.path = file.path
         self.rule: str = file.about["architecture"]["rule"]
         self.embedding_size: int = file.about["architecture"]["embedding_size"]  # 0: takes boxes

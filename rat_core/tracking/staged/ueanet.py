@@ -6,6 +6,7 @@ import numpy as np
 
 from rat_core.errors import InputError
 from rat_core.kernels import Table, kernel
+from rat_core.models.kinds import UEANET, UEANET_BRANCH
 from rat_core.runtime.backend import Backend, open_backend
 from rat_core.runtime.model_file import SHIPPED, open_model
 from rat_core.tracking.assignment import assign
@@ -14,9 +15,7 @@ from rat_core.tracking.inputs import Cues
 from rat_core.tracking.settings import Settings
 from rat_core.tracking.staged.ueanet_pairs import LAYOUT, describe_pairs, find_candidates
 from rat_core.tracking.state import DETECTION, NONE, State
-from rat_core.vision import detector
 
-KIND = "ueanet-association"
 SHIPPED_BRANCH = SHIPPED / "ueanet-association.onnx"
 
 
@@ -27,12 +26,15 @@ def branch_path(model: Path) -> Path:
 
 def open_ueanet(path: Path | str | None, backend: str, by_boxes: Associator) -> Associator:
     """`path` is a UEANet or an association branch; None is the branch for any embeddings."""
-    named = open_model(SHIPPED_BRANCH if path is None else path, [detector.KIND, KIND])
-    branch = named if named.kind == KIND else open_model(branch_path(named.path), [KIND])
+    named = open_model(SHIPPED_BRANCH if path is None else path, [UEANET, UEANET_BRANCH])
+    branch = (
+        named
+        if named.kind == UEANET_BRANCH
+        else open_model(branch_path(named.path), [UEANET_BRANCH])
+    )
     if branch.about["recipe"] != named.about["recipe"]:
         raise InputError(f"{branch.path} was not trained together with {named.path}")
-    if branch.about.get("layout") != LAYOUT:
-        raise InputError(f"{branch.path} expects other input features than this release computes")
+    branch.check_layout(LAYOUT)
     own = ANY_EMBEDDINGS
     if size := branch.about["architecture"]["embedding_size"]:
         own = OwnEmbeddings("none" if named is branch else str(named.path), size)

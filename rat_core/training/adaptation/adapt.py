@@ -10,12 +10,12 @@ import numpy as np
 
 from rat_core.errors import InputError
 from rat_core.formats.sequence import Sequence
-from rat_core.models.associator import Associator
+from rat_core.models.associator import AssociatorNetwork
 from rat_core.models.network import Network
-from rat_core.models.storage import load_network, save_model
 from rat_core.progress import progress
 from rat_core.runtime.backend import CpuBackend
 from rat_core.runtime.model_file import open_model
+from rat_core.runtime.storage import load_network, save_model
 from rat_core.simulation.labelled import Clip
 from rat_core.tracking.learned.associator import open_associator_model
 from rat_core.tracking.tracker import Tracker
@@ -61,7 +61,7 @@ def adapt(
     generator = np.random.default_rng(recipe.seed)
     with training_device(device) as where, TemporaryDirectory() as folder:
         model = load_network(first).to(where)
-        assert isinstance(model, Associator)
+        assert isinstance(model, AssociatorNetwork)
         optimiser, paths = Optimiser(model, recipe.learning_rate), [first.path]
 
         def latest() -> Tracker:

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rat_core.errors import InputError
+from rat_core.models.kinds import APPEARANCE, UEANET
 from rat_core.runtime.backend import open_backend
 from rat_core.runtime.model_file import open_graph
-from rat_core.vision import detector
 from rat_core.vision.appearance.colour import colour_histograms
-from rat_core.vision.appearance.network import KIND, CropNetwork
+from rat_core.vision.appearance.network import CropNetwork
 from rat_core.vision.crops import checked_image, visible_parts
+from rat_core.vision.detector import Detector
 
 
 @dataclass(frozen=True)
@@ -45,20 +46,22 @@ def open_appearance(
 ) -> Appearance:
     """The built-in descriptor, or the network in an ONNX file. Either is warm on return."""
     if source == "colour":
-        return _tried(colour_histograms, is_generic=True)
+        return _tried(_colour, is_generic=True)
     if not Path(source).is_file():
         raise InputError(
             f"appearance must be colour, none or an ONNX file, and there is no file {str(source)!r}"
             "; `rat export-appearance` makes one from a timm model's name"
         )
     model = open_graph(source)
-    if model.kind == detector.KIND:
-        return _tried(
-            detector.Detector(model, open_backend(backend, model)).embed, is_generic=False
-        )
-    if model.kind not in (None, KIND):
+    if model.kind == UEANET:
+        return _tried(Detector(model, open_backend(backend, model)).embed, is_generic=False)
+    if model.kind not in (None, APPEARANCE):
         raise InputError(f"{model.path} is a {model.kind!r} model, which gives no embeddings")
-    return _tried(CropNetwork(model, backend, scaling), is_generic=model.kind == KIND)
+    return _tried(CropNetwork(model, backend, scaling), is_generic=model.kind == APPEARANCE)
+
+
+def _colour(pixels: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    return colour_histograms(pixels, boxes)  # a function pickles by name, and a kernel does not
 
 
 def _tried(embed: Callable[[np.ndarray, np.ndarray], np.ndarray], is_generic: bool) -> Appearance:

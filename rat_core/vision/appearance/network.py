@@ -3,12 +3,11 @@
 import numpy as np
 
 from rat_core.errors import InputError
+from rat_core.models.kinds import APPEARANCE, APPEARANCE_LAYOUT
 from rat_core.runtime.backend import open_backend
 from rat_core.runtime.model_file import ModelFile
 from rat_core.vision.crops import rgb_crops
 
-KIND = "appearance"
-LAYOUT = {"crops": "red, green and blue from 0 to 1"}
 FREE_SIZE = (256, 128)  # height and width, for a network that takes any
 BATCH = 32  # the most that the GPU back ends are built for
 # What is taken from red, green and blue bytes, and what they are then divided by.
@@ -24,14 +23,16 @@ class CropNetwork:
     """The crops' size, order of axes, type and batch size are read from the graph."""
 
     def __init__(self, model: ModelFile, backend: str, scaling: str) -> None:
-        if model.kind == KIND and model.about.get("layout") != LAYOUT:
-            raise InputError(f"{model.path} expects other crops than this release makes")
+        if model.kind == APPEARANCE:
+            model.check_layout(APPEARANCE_LAYOUT)
         self._path = model.path
         shape, self._type = _crop_input(model)
         self._fixed_batch, self._channels_first = shape[0], shape[1] == 3
         height, width = shape[2:] if self._channels_first else shape[1:3]
         self._size = width or FREE_SIZE[1], height or FREE_SIZE[0]
-        scaling = "unit" if model.kind == KIND else "bytes" if self._type is np.uint8 else scaling
+        scaling = (
+            "unit" if model.kind == APPEARANCE else "bytes" if self._type is np.uint8 else scaling
+        )
         mean, deviation = np.array(SCALINGS[scaling], np.float32)
         self._levels = ((np.arange(256) - mean[:, None]) / deviation[:, None]).astype(self._type)
         blank = np.zeros((1, self._size[1], self._size[0], 3), np.uint8)

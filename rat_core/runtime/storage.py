@@ -5,32 +5,32 @@ import logging
 import warnings
 from dataclasses import asdict
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import onnx
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 
 from rat_core.errors import InputError
 from rat_core.files import atomic_path
+from rat_core.models.associator import AssociatorNetwork
 from rat_core.models.network import Network
-from rat_core.runtime.model_file import METADATA_KEY, MODEL_FORMAT, ModelFile
+from rat_core.models.ram import RamNetwork
+from rat_core.models.reid import Reid
+from rat_core.models.ueanet.association import AssociationBranch
+from rat_core.models.ueanet.detector import Ueanet
+from rat_core.runtime.model_file import METADATA_KEY, MODEL_FORMAT, ModelFile, weights_path
 
 OPSET = 18  # TensorRT 10.3 reads up to 20, and ONNX Runtime 1.17 up to 20
 IR_VERSION = 9  # the newest that ONNX Runtime 1.17 reads
-NETWORKS = {
-    "appearance": "rat_core.models.reid:Reid",
-    "associator": "rat_core.models.associator:Associator",
-    "ram": "rat_core.models.ram:RamNetwork",
-    "ueanet": "rat_core.models.ueanet.detector:Ueanet",
-    "ueanet-association": "rat_core.models.ueanet.association:AssociationBranch",
+NETWORKS: dict[str | None, type[Network]] = {
+    each.kind: each for each in (AssociatorNetwork, RamNetwork, Reid, Ueanet, AssociationBranch)
 }
 
 
 def save_model(network: Network, path: Path, recipe: dict[str, Any]) -> None:
-    """Write `path`, an ONNX file, and its weights beside it."""
+    """Write the ONNX file `path`, and the weights beside it. `recipe` says how it was trained."""
     about = json.dumps(
         {
             "format": MODEL_FORMAT,
@@ -49,17 +49,19 @@ def save_model(network: Network, path: Path, recipe: dict[str, Any]) -> None:
 
 
 def load_network(model: ModelFile) -> Network:
-    network_type = resolve_name(NETWORKS[model.about["kind"]])
-    network = network_type(network_type.Architecture(**model.about["architecture"]))
+    """The model in PyTorch, built from the architecture and layout that its file lists."""
+    weights = model.with_weights().weights
     try:
-        network.load_state_dict(load_file(weights_path(model.path)))
-    except (OSError, SafetensorError, RuntimeError) as error:
+        network_class = NETWORKS[model.kind]
+        architecture = network_class.Architecture(**model.about["architecture"])
+        network = network_class(architecture, model.about["layout"])
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{model.path} describes an unknown network: {error!r}") from error
+    try:
+        network.load_state_dict(load(weights or b""))
+    except (SafetensorError, RuntimeError) as error:
         raise InputError(f"cannot load the weights beside {model.path}: {error}") from error
     return network.eval()
-
-
-def weights_path(path: Path) -> Path:
-    return path.with_suffix(".safetensors")
 
 
 def export_graph(network: Network) -> onnx.ModelProto:

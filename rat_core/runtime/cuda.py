@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from rat_core.errors import GpuError
-from rat_core.models.storage import load_network
 from rat_core.runtime.model_file import ModelFile
 from rat_core.runtime.padding import Launcher, Region
 from rat_core.runtime.signature import Signature
+from rat_core.runtime.storage import load_network
 
 _log = logging.getLogger(__name__)
 WARM_UP_RUNS = 3  # libraries choose kernels and allocate in these, which cannot be captured
