@@ -52,8 +52,8 @@ def _holds_sequences(folder: Path) -> bool:
 
 
 def _find_bags(path: Path, options: ReadOptions) -> list[Source]:
-    return [
-        Source(name, "plain", (bag,), partial(_read_bag, bag), options)
+    return [  # a lone sqlite3 file may have its newest rows in a write-ahead log
+        Source(name, "plain", (bag, Path(f"{bag}-wal")), partial(_read_bag, bag), options)
         for name, bag in name_bags(path)
     ]
 

@@ -145,3 +145,26 @@ def test_kitti_scores_the_classes_that_were_tracked(rat, data, tmp_path):
     assert list(both["classes"]) == ["car", "pedestrian"] and both["notes"] == []
     assert cars["combined"] == cars["classes"]["car"] and cars["combined"]["HOTA"] > 40
     assert cars["notes"] == ["Scored: car. Not scored: pedestrian."]
+
+
+@pytest.mark.parametrize(
+    ("name", "classes", "from_cvat"),
+    [
+        ("yard", [1, 2, 3], False),
+        ("yard", [2, 2, 7], True),
+        ("yard", [0, 1, 40], False),
+        ("yard", ["cat", "dog", "cat"], False),
+        ("mot17_style", [1, 2, 3], False),
+        ("MOT17-02", [1, 2, 3], True),
+    ],
+)
+def test_every_object_of_a_users_own_classes_is_scored(rat, tmp_path, name, classes, from_cvat):
+    rows = [f"1,{at},{100 * at},0,50,50,1,{label},1.0\n" for at, label in enumerate(classes)]
+    (tmp_path / name / "gt").mkdir(parents=True)
+    (tmp_path / name / "gt/gt.txt").write_text("".join(rows))
+    if from_cvat:
+        (tmp_path / name / "gt/labels.txt").write_text("cat\ndog\nbird\n")
+    for found in (3, 1):
+        (tmp_path / "tracks.txt").write_text("".join(rows[:found]))
+        scores = rat("evaluate", tmp_path / name, tmp_path / "tracks.txt", "--json").json
+        assert scores["combined"]["MOTA"] == pytest.approx(100 * found / 3)

@@ -143,3 +143,17 @@ def test_a_fleet_of_bags_with_a_broken_one(rat, mot_folder, out, tmp_path):
     from_bag, from_text = (read_results(out / name, sequence) for name in ("monday.csv", "a.txt"))
     assert from_bag.ids.tolist() == from_text.ids.tolist()
     np.testing.assert_allclose(from_bag.boxes, from_text.boxes, atol=1e-4)
+
+
+@pytest.mark.parametrize("folder", ["frames", "../pictures"])
+def test_new_images_under_a_custom_imdir_are_tracked_again(rat, pictured, out, folder):
+    images = (pictured / "img1").rename(pictured / folder)
+    with (pictured / "seqinfo.ini").open("a") as file:
+        file.write(f"imDir={folder}\n")
+
+    def skipped():
+        return "skipped" in rat("track", pictured, "-o", out, "--camera").out
+
+    assert [skipped(), skipped()] == [False, True]
+    shutil.copy(images / "000040.png", images / "000001.png")
+    assert not skipped()

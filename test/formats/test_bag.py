@@ -254,3 +254,17 @@ def test_a_topic_is_copied_with_its_own_definition(tmp_path):
             copy.write(topic, source.topics[topic], time_ns, data)
     with AnyReader([tmp_path / "b"]) as bag:
         assert [bag.deserialize(data, c.msgtype).knots for c, _, data in bag.messages()] == [7]
+
+
+@pytest.mark.parametrize("burst", [7, 600])
+def test_messages_that_share_the_last_good_time_are_kept_once(tmp_path, burst):
+    def read_damaged(name, content):
+        (file,) = storage_files(record(tmp_path / name, content, compression="STORAGE"))
+        data = file.read_bytes()
+        second = data.index(b"\x28\xb5\x2f\xfd", data.index(b"\x28\xb5\x2f\xfd") + 1)
+        file.write_bytes(data[:second] + bytes(4) + data[second + 4 :])
+        return sorted(data for _, _, data in read(file)[0])
+
+    content = messages(600)
+    in_bursts = [(topic, time_ns // burst, data) for topic, time_ns, data in content]
+    assert read_damaged("bursts", in_bursts) == read_damaged("steady", content)

@@ -192,3 +192,89 @@ def test_a_spreadsheets_error_is_not_taken_for_a_comment(tmp_path, cell, line):
     (tmp_path / "a.csv").write_text("\n".join(["frame,x1,y1,x2,y2,score", *rows, "# the end"]))
     with pytest.raises(InputError, match=f"line {line}: column 1 is"):
         open_sequences(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("endings", "options", "classes"),
+    [
+        (["2", "0"], {}, ["2", "0"]),
+        (["2.0,-1,-1", "17,-1,-1"], {}, ["2", "17"]),
+        (["2,0.5,-1", "-1,1,-1"], {"label": "car"}, ["2", "car"]),
+        (["car,-1,-1", "-1,-1,-1"], {}, ["car", ""]),
+        (["0,-1,-1", "0,-1,-1"], {"label": "car"}, ["car", "car"]),
+        (["-1,-1,-1", "-1,-1,-1"], {}, ["", ""]),
+        (["4.5,7.25,0", "3,7,0"], {}, ["", ""]),  # world positions
+        (["4500,7250,0", "3000,7000,0"], {}, ["", ""]),
+    ],
+)
+def test_column_8_of_mot_detections_is_their_class(opened, endings, options, classes):
+    text = "".join(f"1,-1,10,20,30,40,0.9,{ending}\n" for ending in endings)
+    (sequence,) = opened({"s/det/det.txt": text}, **options)
+    assert sequence.detections.classes.tolist() == classes
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+def test_kitti_detections_in_ab3dmots_columns(opened, separator):
+    rows = "".join(f"1,{n},10,20,40,60,8.3,1.5,1.6,4,-4,1.8,13,-2.1,-1.8\n" for n in (2, 1, 3))
+    (sequence,) = opened({"label_02/0.txt": "", "det/all/0.txt": rows.replace(",", separator)})
+    found = sequence.detections
+    assert (found.boxes.tolist(), found.scores.tolist()) == (BOX * 3, [8.3] * 3)
+    assert found.classes.tolist() == ["car", "pedestrian", "cyclist"]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("1,-1,10,20,30,40,0.9,-1,-1,-1", "expected frame,x1"),
+        ("1,2,10,20,40,60,0.9,1,1,1,1,1,1,1", "expected frame,x1"),
+        ("1,7,10,20,40,60,0.9,1,1,1,1,1,1,1,1", "AB3DMOT's classes are 1 to 3, not 7"),
+    ],
+)
+def test_other_numeric_rows_are_not_taken_for_kitti_labels(opened, row, cause):
+    with pytest.raises(InputError, match=f"line 1: {cause}"):
+        opened({"label_02/0.txt": "", "det/car/0.txt": row})
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells"),
+    [
+        ("bbox_x_center,bbox_y_center,bbox_width,bbox_height,score", "25,40,30,40,0.9"),
+        ("width,height,Box Centre X,Box Centre Y,box_w,box_h,det_conf", "99,99,25,40,30,40,0.9"),
+        ("bbox.center.position.x,bbox.center.y,bbox.size_x,bbox.size_y,score", "25,40,30,40,0.9"),
+        ("bbox_xmin,bbox_ymin,bbox_xmax,bbox_ymax,detection_score", "10,20,40,60,0.9"),
+        ("x,y,boundingBoxX,boundingBoxY,bbWidth,bbHeight,conf", "1,1,10,20,30,40,0.9"),
+    ],
+)
+def test_headings_may_have_a_prefix(opened, headings, cells):
+    (sequence,) = opened({"d.csv": f"frame,{headings}\n1,{cells}"})
+    assert (sequence.detections.boxes.tolist(), sequence.detections.scores[0]) == (BOX, 0.9)
+
+
+@pytest.mark.parametrize("note", ["a\nb", 'a ""b""\r\n\r\n# c', "a;b;c;d\n2,1,1,9,9,1,car,x\n"])
+def test_a_quoted_cell_may_hold_line_breaks(opened, note):
+    text = f'12" lens\nframe,x1,y1,x2,y2,score,class,"my\nnote"\n1,10,20,40,60,1,"a\nb","{note}"\n'
+    (sequence,) = opened({"d.csv": text + "2,10,20,40,60,1,car,\n"})
+    assert sequence.detections.boxes.tolist() == BOX * 2
+    assert sequence.detections.classes.tolist() == ["a\nb", "car"]
+    with pytest.raises(InputError, match=f"line {len(text.splitlines()) + 1}: column 2 is 'x'"):
+        opened({"d.csv": text + "2,x,20,40,60,1,car,\n"})
+
+
+@pytest.mark.parametrize("nothing", [",,,,,", ",None" * 5, ",null,null,null,null,0", ",None"])
+@pytest.mark.parametrize("time", ["frame", "stamp"])
+def test_a_row_without_a_box_is_an_empty_frame(opened, time, nothing):
+    text = f"{time},x1,y1,x2,y2,score\n1{nothing}\n2,10,20,40,60,0.9\n3{nothing}\n"
+    (sequence,) = opened({"d.csv": text}, fps=1)
+    assert [frame.boxes.tolist() for frame in sequence.frames()] == [[], BOX, []]
+
+
+def test_null_fields_in_bdd_json_count_as_absent(opened):
+    box = {"x1": 10, "y1": 20, "x2": 40, "y2": 60}
+    labels = [{"id": None, "category": None, "score": 0.5, "box2d": box}, {"box2d": None}]
+    frames = [
+        {"name": None, "videoName": "v", "frameIndex": None, "index": 0, "labels": labels},
+        {"name": "v-0000002.jpg", "videoName": None, "labels": None},
+    ]
+    (sequence,) = opened({"v.json": json.dumps(frames)}, label="car")
+    found = sequence.detections
+    assert (sequence.length, found.boxes.tolist(), found.labels) == (2, BOX, ["car"])

@@ -129,17 +129,25 @@ class BagReader:
         return Path(self._scratch.enter_context(TemporaryDirectory()), f"part{suffix}")
 
     def _read(self, file: Path, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
-        done_ns = -1
+        done_ns, done_then = -1, Counter[str]()  # the latest time, and each topic's messages at it
         if file not in self._salvaged:
             try:
                 with Reader(file) as reader:
                     if wanted := [c for c in reader.connections if c.topic in topics]:
-                        for connection, done_ns, data in reader.messages(wanted):
-                            yield connection.topic, done_ns, data
+                        for connection, time_ns, data in reader.messages(wanted):
+                            if time_ns != done_ns:
+                                done_ns = time_ns
+                                done_then.clear()
+                            done_then[connection.topic] += 1
+                            yield connection.topic, time_ns, data
                 return
             except Exception:
                 self._salvage(file)
-        yield from (m for m in self._salvaged[file].messages(topics) if m.time_ns > done_ns)
+        for message in self._salvaged[file].messages(topics):
+            if message.time_ns == done_ns and done_then[message.topic]:
+                done_then[message.topic] -= 1
+            elif message.time_ns >= done_ns:
+                yield message
 
     def _salvage(self, file: Path) -> None:
         salvaged = SalvagedMcap(file) if file.suffix.lower() == ".mcap" else SalvagedSqlite(file)

@@ -60,8 +60,11 @@ def find(path: Path, options: ReadOptions) -> list[Source]:
                     "name the labels as DATA and the detections with --detections"
                 )
         labels, boxes = (next(iter(rivals), None) for rivals in found)
-        reader = partial(_read, name, labels, boxes)
-        sources.append(Source(name, "BDD100K", (*found[0], *found[1]), reader, options))
+        folders = _image_folders((labels or boxes or path).parent, name)
+        pictures = next(filter(None, (numbered_pictures(each, first=1) for each in folders)), {})
+        inputs = (*found[0], *found[1], *pictures.values())
+        reader = partial(_read, name, labels, boxes, pictures)
+        sources.append(Source(name, "BDD100K", inputs, reader, options))
     return sources
 
 
@@ -127,26 +130,32 @@ def _by_video(roles: dict[Path, dict[str, str]], wanted: str) -> dict[str, list[
     return files
 
 
-def _read(name: str, labels: Path | None, boxes: Path | None, options: ReadOptions) -> Sequence:
+def _image_folders(folder: Path, name: str) -> list[Path]:
+    # The download has labels/box_track_20/SPLIT beside images/track/SPLIT.
+    download = [root / "images/track" / folder.name / name for root in folder.parents[2:3]]
+    return [folder / name, folder / "images" / name, *download]
+
+
+def _read(
+    name: str,
+    labels: Path | None,
+    boxes: Path | None,
+    images: dict[int, Path],
+    options: ReadOptions,
+) -> Sequence:
     videos = {path: _videos(path)[name] for path in (labels, boxes) if path}
     length = max((video.length for video in videos.values()), default=0)
     if labels and length > videos[labels].length:
         raise InputError(f"{boxes}: {length} frames of {name}, but {labels} has fewer")
-    detections = videos[boxes].table if boxes else None
-    folder = next(iter(videos), Path()).parent
-    places = [folder / name, folder / "images" / name]
-    # The download has labels/box_track_20/SPLIT beside images/track/SPLIT.
-    places += [root / "images/track" / folder.name / name for root in folder.parents[2:3]]
-    pictures = next(filter(None, (numbered_pictures(place, first=1) for place in places)), {})
     return Sequence(
         name=name,
         length=length,
         stamps=regular_stamps(length, options.fps or RATE),
-        detections=detections,
+        detections=videos[boxes].table if boxes else None,
         truth=_checked_tracks(videos[labels].table, labels) if labels else None,
         benchmark="BDD100K",
         image_size=IMAGE_SIZE,
-        images=picture_reader(pictures),
+        images=picture_reader(images),
         numbers=np.arange(length),
     )
 
@@ -171,7 +180,7 @@ def _videos(path: Path) -> dict[str, _Video]:
 @lru_cache(maxsize=4)  # one file may hold every video of a split
 def _parse(path: Path, version: tuple[int, int]) -> dict[str, _Video]:
     try:
-        content = json.loads(read_text(path))
+        content = json.loads(read_text(path), object_hook=_without_nulls)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not JSON: {error.msg}") from None
     frames = content.get("frames") if isinstance(content, dict) else content
@@ -182,7 +191,7 @@ def _parse(path: Path, version: tuple[int, int]) -> dict[str, _Video]:
     for position, frame in enumerate(frames, start=1):
         try:
             name, index = _place_of(frame)
-            labels = (label for label in frame.get("labels") or [] if _has_box(label))
+            labels = filter(_has_box, frame.get("labels") or [])
             rows.setdefault(name, []).extend((index, *_row_of(label)) for label in labels)
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
@@ -191,12 +200,17 @@ def _parse(path: Path, version: tuple[int, int]) -> dict[str, _Video]:
     return {name: _video_of(rows[name], lengths[name]) for name in rows}
 
 
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    """Scalabel writes null for a field that is not set. A null box2d marks a label with no box."""
+    return {key: value for key, value in fields.items() if value is not None or key == "box2d"}
+
+
 def _place_of(frame: dict[str, Any]) -> tuple[str, int]:
     """A frame's video and index. Raw detections give only the name of the image."""
     name = frame.get("videoName", frame.get("video_name"))
     index = frame.get("frameIndex", frame.get("index"))
     if name is None or index is None:
-        match = _IMAGE_NAME.fullmatch(Path(frame["name"]).name)
+        match = _IMAGE_NAME.fullmatch(Path(frame.get("name", "")).name)
         if match is None:
             raise KeyError("videoName" if name is None else "frameIndex")
         name = match["video"] if name is None else name
@@ -209,17 +223,17 @@ def _place_of(frame: dict[str, Any]) -> tuple[str, int]:
 
 
 def _has_box(label: dict[str, Any]) -> bool:
-    """Lanes and masks are labels too; a label with no shape at all is damaged."""
-    return bool(label.get("box2d")) or not (label.get("poly2d") or label.get("rle"))
+    """Lanes and masks are labels too; a label that names no shape at all is damaged."""
+    return bool(label.get("box2d")) or not {"box2d", "box3d", "poly2d", "rle"} & set(label)
 
 
 def _row_of(label: dict[str, Any]) -> tuple[Any, ...]:
     attributes = label.get("attributes") or {}
-    category = label["category"].strip().lower()
+    category = str(label.get("category", "")).strip().lower()
     return (
         [float(label["box2d"][corner]) for corner in _CORNERS],
-        np.nan if label.get("score") is None else float(label["score"]),
-        "" if label.get("id") is None else str(label["id"]),
+        float(label.get("score", np.nan)),
+        str(label.get("id", "")),
         _SYNONYMS.get(category, category),
         bool(attributes.get("crowd", attributes.get("Crowd"))),
     )

@@ -33,6 +33,8 @@ _LABELS = Layout(
     required=10,
 )
 _DETECTIONS = Layout(("frame", *_CORNERS, "score"), required=6)
+_AB3DMOT = Layout(("frame", "class", *_CORNERS, "score", *_BOX_3D, "alpha"), required=15)
+_AB3DMOT_CLASSES = np.array(["pedestrian", "car", "cyclist"])  # numbered from 1
 
 
 def find(path: Path, options: ReadOptions) -> list[Source]:
@@ -44,7 +46,7 @@ def find(path: Path, options: ReadOptions) -> list[Source]:
         return []
     lengths = _stated_lengths(seqmaps)
     try:
-        # With no stated lengths the detections have a say in them, even if only that is needed.
+        # Without a seqmap, the detections are needed to find the lengths.
         folders = (
             _detection_folders(root, options) if options.with_detections or not lengths else {}
         )
@@ -71,7 +73,7 @@ def find(path: Path, options: ReadOptions) -> list[Source]:
 
 
 def read_results(path: Path, sequence: Sequence) -> BoxTable:
-    """One sequence's tracks."""
+    """Read one sequence's tracks from KITTI result rows."""
     file = BoxFile(path, _LABELS)
     frames, classes = file.frames(0, sequence.length), _classes(file)
     ids, boxes = file.identities(frames, among=classes != "dontcare")
@@ -152,10 +154,7 @@ def _read(
     for path, label in files.items():
         if not path.is_file():
             raise InputError(f"{name}: there are no detections at {path}")
-        file = BoxFile(path, _LABELS, _DETECTIONS)
-        if not file.header and _DETECTIONS.required < file.text.width < _LABELS.required:
-            raise file.text.error(0, "expected frame,x1,y1,x2,y2,score, a label row, or a header")
-        tables.append(file.detections(file.frames(0, stated)).labelled(label))
+        tables.append(_read_detections(path, stated).labelled(label))
     labels = root / "label_02" / f"{name}.txt"
     wanted = labels.is_file() and (options.with_truth or stated is None)
     truth = _read_truth(labels, stated) if wanted else None
@@ -173,6 +172,22 @@ def _read(
     )
 
 
+def _read_detections(path: Path, length: int | None) -> BoxTable:
+    file = BoxFile(path, _LABELS, _DETECTIONS)
+    classes = file.classes()
+    # A label row has a class name in its third column, where other formats have a number.
+    is_label = file.layout is _LABELS and all(name[:1].isalpha() for name in classes[:1])
+    if file.header or is_label or file.text.width <= _DETECTIONS.required:
+        return file.detections(file.frames(0, length), classes)
+    if file.text.width != _AB3DMOT.required:
+        expected = "frame,x1,y1,x2,y2,score, a label row, AB3DMOT's 15 columns, or a header"
+        raise file.text.error(0, f"expected {expected}")
+    file = BoxFile(path, _AB3DMOT)
+    numbers = file.whole_numbers("class")
+    file.require(np.isin(numbers, [1, 2, 3]), "class", "AB3DMOT's classes are 1 to 3, not {}")
+    return file.detections(file.frames(0, length), _AB3DMOT_CLASSES[numbers - 1])
+
+
 def _read_truth(path: Path, length: int | None) -> BoxTable:
     file = BoxFile(path, _LABELS)
     frames, classes = file.frames(0, length), _classes(file)
@@ -188,7 +203,7 @@ def _read_truth(path: Path, length: int | None) -> BoxTable:
 
 
 def _classes(file: BoxFile) -> NDArray[np.str_]:
-    names = (name.lower() for name in file.texts("class").tolist())
+    names = (name.lower() for name in file.classes().tolist())
     classes = np.array([_SYNONYMS.get(name, name) for name in names], np.str_)
     file.require(np.isin(classes, CLASSES), "class", "'{}' is not one of KITTI's classes")
     return classes

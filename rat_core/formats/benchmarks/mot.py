@@ -4,6 +4,7 @@ import configparser
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,8 +27,9 @@ CLASSES = (
     "static_person", "distractor", "occluder", "occluder_on_ground", "occluder_full",
     "reflection", "crowd",
 )  # fmt: skip
+CLASS_AWARE = ("MOT16", "MOT17", "MOT20")  # these score pedestrians only
 _BOX = ("frame", "id", "left", "top", "width", "height", "score")
-_DETECTIONS = Layout(_BOX, required=7)
+_DETECTIONS = Layout((*_BOX, "class"), required=7)
 _RESULTS = Layout(_BOX, required=6)
 _TRUTH = Layout((*_BOX, "class", "visibility"), required=6)
 _PARTS = ("seqinfo.ini", "gt/gt.txt", "det/det.txt")
@@ -45,7 +47,8 @@ def find(path: Path, options: ReadOptions) -> list[Source]:
     for folder in folders:
         detections = _detections_path(folder, options.detections, alone=len(folders) == 1)
         parts = ("seqinfo.ini", "gt", "det", "gmc.txt", "img1")
-        files = (*(folder / part for part in parts), *filter(None, [detections, _video_in(folder)]))
+        others = filter(None, [detections, _video_in(folder), *_pictures_elsewhere(folder)])
+        files = (*(folder / part for part in parts), *others)
         benchmark = _benchmark_named(folder.name) or "MOT17"
         sources.append(
             Source(folder.name, benchmark, files, partial(_read, folder, detections), options)
@@ -54,7 +57,7 @@ def find(path: Path, options: ReadOptions) -> list[Source]:
 
 
 def read_results(path: Path, sequence: Sequence) -> BoxTable:
-    """One sequence's tracks."""
+    """Read one sequence's tracks from MOTChallenge result rows."""
     file = BoxFile(path, _RESULTS)
     frames = file.frames(1, sequence.length)
     ids, boxes = file.identities(frames)
@@ -81,6 +84,15 @@ def _is_sequence(folder: Path) -> bool:
 
 def _video_in(folder: Path) -> Path | None:
     return next((p for p in visible_files(folder, *VIDEO_SUFFIXES) if p.stem == "video"), None)
+
+
+def _pictures_elsewhere(folder: Path) -> list[Path]:
+    """The images under a custom imDir, listed singly because it may hold the results too."""
+    with suppress(InputError, OSError):  # reported when the sequence is read
+        name = _SequenceInfo(folder / "seqinfo.ini").text("imDir")
+        if name not in ("", "img1"):
+            return list(numbered_pictures(folder / name, first=1).values())
+    return []
 
 
 def _benchmark_named(name: str) -> str | None:
@@ -112,16 +124,18 @@ def _detections_path(folder: Path, wanted: str | None, *, alone: bool) -> Path |
 def _read(folder: Path, detections_path: Path | None, options: ReadOptions) -> Sequence:
     info = _SequenceInfo(folder / "seqinfo.ini")
     stated = info.count("seqLength")
-    benchmark = (
-        options.benchmark or _benchmark_named(folder.name) or _benchmark_named(info.text("name"))
-    )
+    name = folder.name if _benchmark_named(folder.name) else info.text("name")
+    benchmark = options.benchmark or _benchmark_named(name)
     detections = truth = None
-    # With no stated length, every file has a say in it, whether or not the job needs its rows.
+    # Without seqLength, every file is needed to find the length.
     if detections_path and (options.with_detections or stated is None):
         file = BoxFile(detections_path, _DETECTIONS)
-        detections = file.detections(file.frames(1, stated))
+        classes = _classes(file)
+        if options.label and len(set(classes.tolist())) == 1 and classes[0].isdecimal():
+            classes = np.full(len(classes), "")  # a one-class detector's number names nothing
+        detections = file.detections(file.frames(1, stated), classes)
     if (folder / "gt/gt.txt").is_file() and (options.with_truth or stated is None):
-        truth, benchmark = read_truth(folder / "gt/gt.txt", stated, benchmark)
+        truth, benchmark = read_truth(folder / "gt/gt.txt", stated, options.benchmark, name)
     pictures = numbered_pictures(folder / (info.text("imDir") or "img1"), first=1)
     video = _video_in(folder)
     ends = [table.end for table in (detections, truth) if table is not None]
@@ -141,24 +155,54 @@ def _read(folder: Path, detections_path: Path | None, options: ReadOptions) -> S
     )
 
 
-def read_truth(path: Path, length: int | None, benchmark: str | None) -> tuple[BoxTable, str]:
-    """The ground truth, and its benchmark: from MOT16 on, column 8 holds a class."""
+def read_truth(
+    path: Path, length: int | None, benchmark: str | None, name: str = ""
+) -> tuple[BoxTable, str]:
+    """Read a gt.txt, and return it with the benchmark whose rules score it.
+
+    Args:
+        path: The file.
+        length: The sequence's number of frames, if known.
+        benchmark: The rules, if known. Otherwise they follow the name and the content.
+        name: The sequence's name.
+    """
     file = BoxFile(path, _TRUTH)
     frames = file.frames(1, length)
     ids, boxes = file.identities(frames)
-    scored = np.trunc(file.scores()) != 0
-    numbers = file.numbers("class") if "class" in file else np.full(len(ids), -1.0)
-    known = np.isin(numbers, np.arange(1, len(CLASSES) + 1))
-    benchmark = benchmark or ("MOT17" if known.all() else "MOT15")
-    if benchmark not in ("MOT16", "MOT17", "MOT20"):
-        return BoxTable.build(frames, boxes, scored, ids, CLASSES[0]), benchmark
+    scored, given = file.scores() != 0, _classes(file)
+    known = np.isin(given, [str(number + 1) for number in range(len(CLASSES))])
+    if benchmark is None:
+        benchmark = _benchmark_named(name) or "MOT17"
+        # MOT16, 17 and 20 mark every box that is not a pedestrian as not scored.
+        fits = known.all() and not (scored & (given != "1")).any()
+        from_cvat = path.with_name("labels.txt").is_file()
+        is_official = re.match(r"MOT\d\d-\d\d", name, re.IGNORECASE) and not from_cvat
+        if benchmark in CLASS_AWARE and not (is_official or fits):
+            benchmark = "MOT15"
+    if benchmark not in CLASS_AWARE:
+        classes = CLASSES[0] if np.isin(given, ["", "1"]).all() else given
+        return BoxTable.build(frames, boxes, scored, ids, classes), benchmark
     if len(ids) and "class" not in file:
         cause = f"{benchmark}'s rules need the class in column 8; --benchmark MOT15 does without"
         raise file.text.error(0, cause)
     file.require(known, "class", f"class {{}} is not {benchmark}'s; --benchmark MOT15 ignores it")
-    classes = np.array(CLASSES)[numbers.astype(int) - 1]
+    classes = np.array(CLASSES)[given.astype(int) - 1]
     extras = {"visibility": file.numbers("visibility")} if "visibility" in file else {}
     return BoxTable.build(frames, boxes, scored, ids, classes, extras), benchmark
+
+
+def _classes(file: BoxFile) -> NDArray[np.str_]:
+    """Column 8 as class names or numbers, unless it is -1 or the x of a world position."""
+    try:
+        numbers = file.numbers("class")
+    except InputError:
+        return np.where(file.classes() == "-1", "", file.classes())
+    distinct, rows = np.unique(numbers, return_inverse=True)
+    is_position = not all(number.is_integer() and number >= -1 for number in distinct.tolist())
+    if distinct.max(initial=-1) >= 0 and file.text.width >= 10 and not file.header:
+        with suppress(InputError):  # column 9 is then y, where a class has -1 or a visibility
+            is_position |= bool((np.abs(file.text.numbers([8])) > 1).any())
+    return np.array(["" if is_position or n < 0 else f"{n:.0f}" for n in distinct], np.str_)[rows]
 
 
 def _read_warps(path: Path, length: int) -> NDArray[np.float64]:

@@ -1,6 +1,7 @@
 """From the columns of a text table to boxes, by its header or else by the format's own order."""
 
 import re
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,25 +13,26 @@ from rat_core.formats.sequence import MAX_FRAMES
 from rat_core.formats.table import BoxTable, first_repeat
 from rat_core.formats.text.rows import TextTable
 
-# Each column's usual headings, best first: MOTChallenge has both bb_left and a world x.
+# Each column's usual headings, best first.
 _HEADINGS = {
     "frame": "frame frameid frameindex frameidx framenumber framenum frameno",
     "stamp": "stamp timestamp time t seconds",
     "id": "id trackid trackerid objectid targetid identity track",
-    "left": "left bbleft bboxleft x1 xmin xtl bboxx x",
-    "top": "top bbtop bboxtop y1 ymin ytl bboxy y",
-    "right": "right bbright bboxright x2 xmax xbr",
-    "bottom": "bottom bbbottom bboxbottom y2 ymax ybr",
-    "width": "bbwidth bboxwidth bboxw width w sizex",
-    "height": "bbheight bboxheight bboxh height h sizey",
-    "centre_x": "cx xc centerx centrex xcenter xcentre",
-    "centre_y": "cy yc centery centrey ycenter ycentre",
-    "score": "score confidence conf probability prob",
+    "left": "left x1 xmin minx xtl tlx xleft topleftx x",
+    "top": "top y1 ymin miny ytl tly ytop toplefty y",
+    "right": "right x2 xmax maxx xbr brx xright bottomrightx",
+    "bottom": "bottom y2 ymax maxy ybr bry ybottom bottomrighty",
+    "width": "width w sizex",
+    "height": "height h sizey",
+    "centre_x": "cx xc centerx xcenter centroidx xmid",
+    "centre_y": "cy yc centery ycenter centroidy ymid",
+    "score": "score confidence conf probability prob confidencescore",
     "class": "class classname label category type classid categoryid cls",
     "visibility": "visibility vis",
     "truncation": "truncation truncated",
     "occlusion": "occlusion occluded",
 }
+_BOX_PREFIX = re.compile(r"^(?:bounding)?(?:bbox|box|bb|rect|roi|detection|det)(?:2d)?")
 _SECONDS_PER_UNIT = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _CORNERS = ["left", "top", "right", "bottom"]
 _CENTRE_AND_SIZE = ["centre_x", "centre_y", "width", "height"]
@@ -47,31 +49,41 @@ class Layout:
 
 
 class BoxFile:
-    """A text file with a box on each row."""
+    """A text file with a box on each row.
+
+    Args:
+        path: The file.
+        layouts: Without a header, the first one that the rows are wide enough for applies.
+    """
 
     def __init__(self, path: Path, *layouts: Layout) -> None:
-        """Without a header, the first layout that the rows are wide enough for applies."""
         self.text = TextTable(path)
         self.header = next(filter(_names_a_box, self.text.headings()), [])
         self.columns = _named_columns(self.header)
-        fitting = [layout for layout in layouts if layout.required <= self.text.width]
-        if fitting:
-            ordered = {name: at for at, name in enumerate(fitting[0].names[: self.text.width])}
+        self.layout = next((each for each in layouts if each.required <= self.text.width), None)
+        if self.layout:
+            ordered = {name: at for at, name in enumerate(self.layout.names[: self.text.width])}
             if not self.header or _agree(self.columns, ordered):
                 self.columns = ordered
         if not self.columns and (len(self.text) or self.text.preamble):
             raise self._unrecognised(layouts)
+        self.all_rows = copy(self)  # a row with a time and no box stands for an empty frame
+        box = [self.columns[name] for name in _box_columns(self.columns) or ()]
+        if box and (is_null := self.text.is_null(box)).any():
+            self.text = self.text.select(~is_null)
 
     def __contains__(self, name: str) -> bool:
         return name in self.columns
 
     def numbers(self, name: str) -> NDArray[np.float64]:
-        """A column as numbers."""
+        """A column as numbers, (N,)."""
         return self._numbers([name])[:, 0]
 
-    def texts(self, name: str) -> NDArray[np.str_]:
-        """A column as text, or empty text if the file lacks it."""
-        return self.text.texts(self.columns[name]) if name in self else np.full(len(self.text), "")
+    def classes(self) -> NDArray[np.str_]:
+        """Each row's class as text, (N,); empty if the file has none."""
+        if "class" not in self:
+            return np.full(len(self.text), "")
+        return self.text.texts(self.columns["class"])
 
     def require(self, good: ArrayLike, name: str, cause: str) -> None:
         """Raise at the first row that is not good. `cause` has {} where the cell goes."""
@@ -89,12 +101,10 @@ class BoxFile:
         frames = self.whole_numbers("frame") - first
         self.require(frames >= 0, "frame", f"frame {{}}, but frames are counted from {first}")
         if length is None:
-            self.require(
-                frames < MAX_FRAMES, "frame", f"frame {{}} is past the limit, {MAX_FRAMES}"
-            )
+            end, cause = MAX_FRAMES, f"frame {{}} is past the limit, {MAX_FRAMES}"
         else:
-            last = first + length - 1
-            self.require(frames < length, "frame", f"frame {{}}, but the sequence ends at {last}")
+            end, cause = length, f"frame {{}}, but the sequence ends at {first + length - 1}"
+        self.require(frames < end, "frame", cause)
         return frames
 
     def stamps(self) -> NDArray[np.float64]:
@@ -104,7 +114,7 @@ class BoxFile:
         return values * _SECONDS_PER_UNIT[_name_and_unit(self.header[self.columns["stamp"]])[1]]
 
     def boxes(self) -> NDArray[np.float64]:
-        """Each row's box as x1, y1, x2, y2."""
+        """Each row's box, (N, 4) as x1, y1, x2, y2."""
         names = _box_columns(self.columns) or _CORNERS
         boxes = self._numbers(names)
         with np.errstate(invalid="ignore", over="ignore"):
@@ -118,7 +128,7 @@ class BoxFile:
         """Each row's score; 1 if the file has none."""
         return self.numbers("score") if "score" in self else np.ones(len(self.text))
 
-    def detections(self, frames: NDArray[np.int64]) -> BoxTable:
+    def detections(self, frames: NDArray[np.int64], classes: NDArray[np.str_]) -> BoxTable:
         """The rows as detections. Bad boxes stay in, for the tracker to drop and count."""
         known = self.columns.values()
         unknown = [cell for at, cell in enumerate(self.header) if cell and at not in known]
@@ -127,7 +137,7 @@ class BoxFile:
                 f"{self.text.path}: no score column; if it is one of {unknown}, call it 'score', "
                 "and if there is none, add one of ones"
             )
-        return BoxTable.build(frames, self.boxes(), self.scores(), classes=self.texts("class"))
+        return BoxTable.build(frames, self.boxes(), self.scores(), classes=classes)
 
     def identities(
         self, frames: NDArray[np.int64], among: NDArray[np.bool_] | None = None
@@ -166,16 +176,20 @@ def _name_and_unit(heading: str) -> tuple[str, str]:
     words = re.findall(r"[a-z0-9]+", heading.lower().replace("\u00b5", "u"))
     if len(words) > 1 and words[-1] in _SECONDS_PER_UNIT:
         return "".join(words[:-1]), words[-1]
-    return "".join(word for word in words if word not in ("px", "pixels")), "s"
+    name = "".join(word for word in words if word not in ("px", "pixels", "position"))
+    return name.replace("centre", "center"), "s"
 
 
 def _named_columns(header: list[str]) -> dict[str, int]:
-    given = [_name_and_unit(heading)[0] for heading in header]
+    plain = [_name_and_unit(heading)[0] for heading in header]
+    prefixed = [_BOX_PREFIX.sub("", name) if _BOX_PREFIX.match(name) else "" for name in plain]
     columns = {}
     for name, headings in _HEADINGS.items():
-        found = next((heading for heading in headings.split() if heading in given), None)
+        # Beside bb_left or bbox_width, a plain x or width belongs to the world or the image.
+        order = (prefixed, plain) if name in _CORNERS + _CENTRE_AND_SIZE else (plain, prefixed)
+        found = [given.index(h) for given in order for h in headings.split() if h in given]
         if found:
-            columns[name] = given.index(found)
+            columns[name] = found[0]
     return columns
 
 

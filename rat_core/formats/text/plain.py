@@ -43,14 +43,14 @@ def has_header(path: Path) -> bool:
 
 
 def read_results(path: Path, sequence: Sequence) -> BoxTable:
-    """One sequence's tracks."""
+    """Read one sequence's tracks from CSV."""
     file = BoxFile(path)
     if "stamp" in file and "frame" not in file:
         frames = _frames_at(file, sequence.times)
     else:
         frames = file.frames(int(min(sequence.frame_numbers, default=0)), sequence.length)
     ids, boxes = file.identities(frames)
-    classes = [_unescaped(label) for label in file.texts("class").tolist()]
+    classes = [_unescaped(label) for label in file.classes().tolist()]
     return BoxTable.build(frames, boxes, file.scores(), ids, classes)
 
 
@@ -72,7 +72,7 @@ def results_text(tracks: BoxTable, sequence: Sequence) -> Iterator[str]:
 
 
 def as_text(cell: str) -> str:
-    """A user's name for something, such that no spreadsheet runs it as a formula."""
+    """Escape a cell, so that no spreadsheet runs it as a formula."""
     return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
 
 
@@ -82,18 +82,18 @@ def _unescaped(cell: str) -> str:
 
 def _read(detections_path: Path, truth_path: Path, options: ReadOptions) -> Sequence:
     files = {path: BoxFile(path) for path in (detections_path, truth_path) if path.is_file()}
-    filled = [file for file in files.values() if len(file.text)]
+    filled = [file.all_rows for file in files.values() if len(file.all_rows.text)]
     if all("frame" in file for file in filled):
         # A file may count from 0 or from 1, or be cut from the middle of a recording.
         first = min((int(file.whole_numbers("frame").min()) for file in filled), default=1)
         first = first if first > 1000 else min(max(first, 0), 1)
         frames = {file: file.frames(first) for file in files.values()}
-        length = max((int(frames[file].max()) + 1 for file in filled), default=0)
+        length = max((int(file.frames(first).max()) + 1 for file in filled), default=0)
         timed = next((file for file in filled if "stamp" in file), None)
         if options.fps or timed is None:
             stamps = regular_stamps(length, options.fps)
         else:
-            stamps = _stamps_of_frames(timed, frames[timed], length)
+            stamps = _stamps_of_frames(timed, timed.frames(first), length)
     else:
         for file in filled:
             if "stamp" not in file:
@@ -106,11 +106,12 @@ def _read(detections_path: Path, truth_path: Path, options: ReadOptions) -> Sequ
 
     detections = truth = None
     if detections_path in files:
-        detections = files[detections_path].detections(frames[files[detections_path]])
+        file = files[detections_path]
+        detections = file.detections(frames[file], file.classes())
     if truth_path in files:
         file = files[truth_path]
         ids, boxes = file.identities(frames[file])
-        truth = BoxTable.build(frames[file], boxes, file.scores() != 0, ids, file.texts("class"))
+        truth = BoxTable.build(frames[file], boxes, file.scores() != 0, ids, file.classes())
     numbers = np.arange(first, first + length)
     return Sequence(detections_path.stem, length, stamps, detections, truth, numbers=numbers)
 

@@ -3,8 +3,11 @@
 import csv
 import re
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,6 +18,10 @@ _SEPARATORS = "\t;|,"  # commas last: beside any of the others they are decimal 
 _FILLER = _SEPARATORS + ' "\x1a\xa0'  # a row of nothing else is empty
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|-?inf", re.IGNORECASE)
 _COMMENT = re.compile(r"#(?!(N/A|[A-Z/0]+[!?])[\t;|,])")  # a spreadsheet's #REF! is a bad cell
+_QUOTED = r'"[^"]*(?:""[^"]*)*"'
+# A line, which goes on past any line break in a quoted cell.
+_RECORD = re.compile(rf'(#.*|(?:(?<![^\s;|,]){_QUOTED}(?![^\s;|,])|"|[^"\n]+)*)\n')
+_NULLS = ("", "none", "null", "na", "<na>")
 _MARKED = re.compile(r"-?\d+[.,]\d+")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -29,11 +36,11 @@ def read_text(path: Path) -> str:
 
 
 class TextTable:
-    """The rows of a file, less empty rows, comments and anything above the first row of numbers."""
+    """The data rows of a file. Lines above them are its `preamble`; comments are left out."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        lines = read_text(path).split("\n")
+        lines = _split_lines(read_text(path))
         filled = [index for index, line in enumerate(lines) if line.strip(_FILLER)]
         start = next((index for index in filled if _is_data(lines[index])), len(lines))
         self.preamble = [lines[index] for index in filled if index < start]
@@ -44,8 +51,9 @@ class TextTable:
             if lines[index] not in repeated and not _COMMENT.match(lines[index])
         ]
         self._rows = [lines[index] for index in self._indices]
-        self._separator = _separator_of(self._rows[0]) if self._rows else None
-        self.width = _filled_width(self.cells(0)) if self._rows else 0
+        self._sample = next((at for at, row in enumerate(self._rows) if not _is_blank(row)), 0)
+        self._separator = _separator_of(self._rows[self._sample]) if self._rows else None
+        self.width = _filled_width(self.cells(self._sample)) if self._rows else 0
         self._check_widths()
 
     def __len__(self) -> int:
@@ -70,26 +78,36 @@ class TextTable:
         """One row's cells."""
         return _split(self._rows[row], self._separator)
 
+    def select(self, kept: NDArray[np.bool_]) -> "TextTable":
+        """A copy with only the rows where `kept` (N,) is true."""
+        table = copy(self)
+        table._rows = list(compress(self._rows, kept))
+        table._indices = list(compress(self._indices, kept))
+        return table
+
+    def is_null(self, columns: list[int]) -> NDArray[np.bool_]:
+        """Which rows (N,) have nothing, or a word such as None, in all of the columns."""
+        if self._load(columns[:1]) is not None:
+            return np.zeros(len(self), bool)
+        texts = [np.char.lower(self.texts(column)) for column in columns]
+        return np.asarray(np.isin(texts, _NULLS).all(axis=0))
+
     def texts(self, column: int) -> NDArray[np.str_]:
-        """A column as text."""
+        """A column as text, (N,)."""
         rows = (self.cells(row) for row in range(len(self)))
         return np.array(["".join(cells[column : column + 1]) for cells in rows], np.str_)
 
     def numbers(self, columns: list[int]) -> NDArray[np.float64]:
-        """Columns as numbers, one row per row."""
-        if not self._rows:
-            return np.empty((0, len(columns)))
-        if self._decimal_mark == ".":
+        """Columns as numbers, (N, len(columns))."""
+        values = self._load(columns)
+        return self._numbers_by_cell(columns) if values is None else values
+
+    def _load(self, columns: list[int]) -> NDArray[np.float64] | None:
+        if self._rows and self._decimal_mark == ".":
+            form: dict[str, Any] = {"comments": None, "quotechar": '"', "ndmin": 2}
             with suppress(ValueError):
-                return np.loadtxt(
-                    self._rows,
-                    comments=None,
-                    delimiter=self._separator,
-                    usecols=columns,
-                    quotechar='"',
-                    ndmin=2,
-                )
-        return self._numbers_by_cell(columns)
+                return np.loadtxt(self._rows, delimiter=self._separator, usecols=columns, **form)
+        return None
 
     def _numbers_by_cell(self, columns: list[int]) -> NDArray[np.float64]:
         """The slow way, which reads decimal commas and can say which cell is wrong."""
@@ -127,22 +145,41 @@ class TextTable:
             counts = np.array([len(line.split()) for line in self._rows])
         else:
             counts = np.array([line.count(self._separator) for line in self._rows])
-        for row in np.flatnonzero(counts != counts[:1]).tolist():
+        for row in np.flatnonzero(counts != counts[self._sample : self._sample + 1]).tolist():
             cells = self.cells(row)
-            if len(cells) != len(self.cells(0)) and _filled_width(cells) != self.width:
-                cause = (
-                    f"line {self._indices[0] + 1} has {self.width} columns, and this {len(cells)}"
-                )
-                raise self.error(row, cause)
+            fits = len(cells) == len(self.cells(self._sample)) or _filled_width(cells) == self.width
+            if not fits and not (cells[-1] and _is_blank(self._rows[row])):
+                first = f"line {self._indices[self._sample] + 1} has {self.width} columns"
+                raise self.error(row, f"{first}, and this {len(cells)}")
+
+
+def _split_lines(text: str) -> list[str]:
+    """One item per line. A row of several lines takes the first, and leaves the others empty."""
+    if '"' not in text:
+        return text.split("\n")
+    records = _RECORD.findall(text + "\n")
+    return [line for record in records for line in (record, *[""] * record.count("\n"))]
+
+
+def _count_cells(line: str) -> tuple[int, int, int]:
+    """How many of a line's cells are numbers, words, and empty or null."""
+    separator = _separator_of(line)
+    cells = _split(line, separator) if separator else re.findall(f"[^{_FILLER}]+", line)
+    numbers = sum(bool(_NUMBER.fullmatch(cell.replace(",", "."))) for cell in cells)
+    nulls = sum(cell.lower() in _NULLS for cell in cells)
+    return numbers, len(cells) - numbers - nulls, nulls
+
+
+def _is_blank(line: str) -> bool:
+    """Whether a row has null cells in place of a box."""
+    numbers, _, nulls = _count_cells(line)
+    return numbers < 4 and nulls > 0
 
 
 def _is_data(line: str) -> bool:
     """Enough numbers for a box, or nothing but numbers: a damaged row must not pass as a title."""
-    separator = _separator_of(line)
-    cells = _split(line, separator) if separator else re.findall(f"[^{_FILLER}]+", line)
-    numbers = sum(bool(_NUMBER.fullmatch(cell.replace(",", "."))) for cell in cells)
-    words = sum(map(bool, cells)) - numbers
-    is_sentence = separator is None and words >= numbers
+    numbers, words, _ = _count_cells(line)
+    is_sentence = _separator_of(line) is None and words >= numbers
     return not _COMMENT.match(line) and (not words or (numbers >= 4 and not is_sentence))
 
 
@@ -151,7 +188,8 @@ def _separator_of(line: str) -> str | None:
     # As in "1,5 2,5": decimal commas between spaces.
     if re.search(r'\d,\d+"? +"?-?\d+,\d', line) and not re.search("[\t;|]", line):
         return None
-    return next((mark for mark in _SEPARATORS if line.strip().count(mark) >= 3), None)
+    line = re.sub(_QUOTED, "q", line.strip())
+    return next((mark for mark in _SEPARATORS if line.count(mark) >= 3), None)
 
 
 def _split(line: str, separator: str | None) -> list[str]:
