@@ -1,27 +1,27 @@
 """Which boxes the CLEAR scores count as misses, false alarms and switches.
 
-TrackEval gives only the totals, so its matching is repeated here on its own preprocessed data.
+TrackEval gives only the totals, so its matching is repeated here.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from rat_core.evaluation.rules import ROW, preprocess
+from rat_core.evaluation.metrics import EPSILON, Overlaps
+from rat_core.evaluation.rules import Rows, scored_rows
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable
 
 UNMATCHED = -1
-_MIN_IOU = 0.5 - np.finfo(float).eps
+_MIN_IOU = 0.5 - EPSILON
 _CONTINUITY = 1000  # keeping the previous frame's pair outweighs any overlap
 
 
 @dataclass(frozen=True, eq=False)
 class Matching:
-    """A verdict on each row of the ground truth and of the tracks."""
+    """How each row of the ground truth and of the tracks was matched."""
 
     truth: BoxTable
     tracks: BoxTable
@@ -32,7 +32,7 @@ class Matching:
 
     @property
     def missed(self) -> NDArray[np.bool_]:
-        """Per truth row."""
+        """Per truth row: it is scored and has no track."""
         return np.asarray(self.scored & (self.partner == UNMATCHED))
 
 
@@ -47,30 +47,29 @@ def match(sequence: Sequence, tracks: BoxTable, classes: list[str]) -> Matching:
         switched=np.zeros(len(truth), bool),
         false=np.zeros(len(tracks), bool),
     )
-    for name, data in preprocess(sequence, tracks):
+    for name, (true_rows, track_rows) in scored_rows(sequence, tracks).items():
         if name in classes:
-            _match_class(data, matching)
+            overlaps = Overlaps(truth[true_rows], tracks[track_rows], sequence.length)
+            _match_class(overlaps, true_rows, track_rows, matching)
+    matching.false[matching.partner[matching.partner != UNMATCHED]] = False
     return matching
 
 
-def _match_class(data: dict[str, Any], matching: Matching) -> None:
-    last_track = np.full(data["num_gt_ids"], UNMATCHED)
+def _match_class(overlaps: Overlaps, true_rows: Rows, track_rows: Rows, matching: Matching) -> None:
+    matching.scored[true_rows] = matching.false[track_rows] = True
+    last_track = np.full(len(overlaps.true_sizes), UNMATCHED)
     current_track = last_track.copy()
-    for frame, iou in enumerate(data["similarity_scores"]):
-        true_ids, track_ids = data["gt_ids"][frame], data["tracker_ids"][frame]
-        true_rows = data["gt_dets"][frame][:, ROW].astype(int)
-        track_rows = data["tracker_dets"][frame][:, ROW].astype(int)
-        matching.scored[true_rows] = True
-        matching.false[track_rows] = True
+    for frame, (in_truth, in_tracks) in enumerate(overlaps.frames):
+        iou = overlaps[frame]
         if not iou.size:
             continue
+        true_ids, track_ids = overlaps.true_ids[in_truth], overlaps.track_ids[in_tracks]
         continued = current_track[true_ids, None] == track_ids
         gain = np.where(iou >= _MIN_IOU, _CONTINUITY * continued + iou, 0)
         pairs = np.array(linear_sum_assignment(-gain))
         true, found = pairs[:, gain[pairs[0], pairs[1]] > 0]
-        before = last_track[true_ids[true]]
-        matching.switched[true_rows[true]] = (before != UNMATCHED) & (before != track_ids[found])
-        matching.partner[true_rows[true]] = track_rows[found]
-        matching.false[track_rows[found]] = False
+        rows, before = true_rows[in_truth][true], last_track[true_ids[true]]
+        matching.switched[rows] = (before != UNMATCHED) & (before != track_ids[found])
+        matching.partner[rows] = track_rows[in_tracks][found]
         current_track[:] = UNMATCHED
         current_track[true_ids[true]] = last_track[true_ids[true]] = track_ids[found]

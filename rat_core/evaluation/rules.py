@@ -1,6 +1,6 @@
-"""Each benchmark's own preprocessing, run by TrackEval on tables in memory."""
+"""Which boxes each benchmark scores, decided by TrackEval's own preprocessing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from trackeval.datasets import BDD100K, Kitti2DBox, MotChallenge2DBox
 
 from rat_core.errors import InputError
+from rat_core.evaluation.metrics import box_ious
 from rat_core.formats.benchmarks import bdd, kitti, mot
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable, first_repeat
 
-ROW = 4  # after its corners, each box carries its row in the table through the preprocessing
-MAX_IDS = 20_000  # true and tracked together; TrackEval's IDF1 takes 24 bytes times its square
+Rows = NDArray[np.int64]
+_BATCH = 200  # frames preprocessed at a time, as TrackEval holds each one's IoU matrix
 
 
 class _MotRules(MotChallenge2DBox):  # type: ignore[misc]
@@ -48,7 +49,7 @@ def scored_classes(benchmark: str) -> tuple[str, ...]:
 def classes_to_score(
     benchmark: str, asked: Iterable[str] | None, tracked: Iterable[str]
 ) -> list[str]:
-    """Those asked for, else all. KITTI's classes are separate tasks: there, those tracked."""
+    """The classes asked for, or else all. KITTI ranks each class apart, so there those tracked."""
     available = scored_classes(benchmark)
     wanted = {name.lower() for name in asked or ()}
     if unknown := sorted(wanted - set(available)):
@@ -58,27 +59,53 @@ def classes_to_score(
     return [name for name in available if name in wanted] or list(available)
 
 
-def preprocess(sequence: Sequence, tracks: BoxTable) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each scored class, with what TrackEval's metrics take for it."""
+def scored_rows(sequence: Sequence, tracks: BoxTable) -> dict[str, tuple[Rows, Rows]]:
+    """For each scored class, the rows of the ground truth and of the tracks that count."""
     truth, benchmark = sequence.truth, sequence.benchmark
     if truth is None:
         raise InputError(f"{sequence.name} has no ground truth")
-    _check_fit(sequence, tracks, "results")
+    rules, regions = None, np.zeros(len(truth), bool)  # regions to ignore are not objects
     if benchmark == "KITTI":
         rules, regions = _KittiRules(), np.char.lower(truth.classes) == "dontcare"
     elif benchmark == "BDD100K":
         rules, regions = _BddRules(), truth.scores == 0
-    else:
-        rules = _MotRules(benchmark if benchmark in ("MOT16", "MOT17", "MOT20") else "MOT15")
-        regions = np.zeros(len(truth), bool)
-    _check_fit(sequence, truth[~regions], "ground truth")
-    raw = _raw_data(rules, sequence, truth, regions, tracks)
-    for name in scored_classes(benchmark):
-        data = rules.get_preprocessed_seq_data(raw, "pedestrian" if name == "all" else name)
-        if (count := data["num_gt_ids"] + data["num_tracker_ids"]) > MAX_IDS:
-            cause = f"{count} true and tracked ids, and at most {MAX_IDS} can be scored"
-            raise InputError(f"{sequence.name} has {cause}; split the sequence")
-        yield name, data
+    elif benchmark in mot.CLASS_AWARE:
+        rules = _MotRules(benchmark)
+    _check_fit(sequence, tracks, "results")
+    _check_fit(sequence, truth[~regions] if regions.any() else truth, "ground truth")
+    labelled = np.ones(sequence.length, bool) if sequence.labelled is None else sequence.labelled
+    track_rows = np.flatnonzero(labelled[tracks.frames])
+    if rules is None:
+        return {scored_classes(benchmark)[0]: (np.flatnonzero(truth.scores), track_rows)}
+
+    classes = _class_numbers(truth, rules), _class_numbers(tracks, rules)
+    if unknown := truth.classes[(classes[0] == 0) & ~regions].tolist():
+        cause = f"the ground truth's class {unknown[0]!r} is not one of {benchmark}'s"
+        raise InputError(f"{sequence.name}: {cause}")
+    if isinstance(rules, _MotRules):
+        classes[1][:] = 1
+    elif len(tracks) and not classes[1].any():
+        cause = f"the results have none of {benchmark}'s classes, only {tracks.labels[:5]}"
+        raise InputError(f"{sequence.name}: {cause}")
+    groups = (
+        (truth, np.flatnonzero(~regions)),
+        (truth, np.flatnonzero(regions)),
+        (tracks, track_rows),
+    )
+    by_frame = [
+        np.split(rows, np.searchsorted(table.frames[rows], np.arange(1, sequence.length)))
+        for table, rows in groups
+    ]
+    kept: dict[str, Any] = {name: ([], []) for name in scored_classes(benchmark)}
+    for start in range(0, len(by_frame[0]), _BATCH):
+        raw = _raw_data(
+            truth, tracks, classes, *(rows[start : start + _BATCH] for rows in by_frame)
+        )
+        for name, (true, found) in kept.items():
+            data = rules.get_preprocessed_seq_data(raw, name)
+            true.append(np.vstack(data["gt_dets"])[:, 4].astype(int))
+            found.append(np.vstack(data["tracker_dets"])[:, 4].astype(int))
+    return {name: (np.hstack(true), np.hstack(found)) for name, (true, found) in kept.items()}
 
 
 def _check_fit(sequence: Sequence, table: BoxTable, what: str) -> None:
@@ -95,65 +122,38 @@ def _check_fit(sequence: Sequence, table: BoxTable, what: str) -> None:
 
 
 def _raw_data(
-    rules: Any, sequence: Sequence, truth: BoxTable, regions: NDArray[np.bool_], tracks: BoxTable
+    truth: BoxTable,
+    tracks: BoxTable,
+    classes: tuple[Rows, Rows],
+    objects: list[Rows],
+    regions: list[Rows],
+    found: list[Rows],
 ) -> dict[str, Any]:
-    """What TrackEval's own file readers would return."""
-    length = sequence.length
-    truth_classes = _class_numbers(truth, rules)
-    track_classes = _class_numbers(tracks, rules)
-    unknown = truth.classes[(truth_classes == 0) & ~regions].tolist()
-    if unknown and getattr(rules, "benchmark", None) != "MOT15":
-        cause = f"the ground truth's class {unknown[0]!r} is not one of {sequence.benchmark}'s"
-        raise InputError(f"{sequence.name}: {cause}")
-    if isinstance(rules, _MotRules):
-        track_classes[:] = 1
-    elif len(tracks) and not track_classes.any():
-        raise InputError(
-            f"{sequence.name}: the results have none of {sequence.benchmark}'s classes, "
-            f"only {tracks.labels[:5]}"
-        )
-
-    object_rows, region_rows = (
-        [rows[part] for part in truth[rows].slices(length)]
-        for rows in (np.flatnonzero(~regions), np.flatnonzero(regions))
-    )
-    track_rows = tracks.slices(length)
-    if sequence.labelled is not None:
-        for frame in np.flatnonzero(~sequence.labelled):
-            track_rows[frame] = slice(0)
-    truth_boxes, track_boxes = (
-        np.column_stack([table.boxes, np.arange(len(table))]) for table in (truth, tracks)
-    )
-    # TrackEval makes an array as long as the largest id.
-    truth_ids, track_ids = (np.unique(t.ids, return_inverse=True)[1] for t in (truth, tracks))
-    scored = (truth.scores != 0).astype(int)
+    """Some frames as TrackEval's file readers give them. A box's fifth column is its row."""
+    ignored = [(truth.scores[rows] == 0).astype(int) for rows in objects]
     return {
-        "seq": sequence.name,
-        "num_timesteps": length,
-        "gt_ids": [truth_ids[rows] for rows in object_rows],
-        "gt_dets": [truth_boxes[rows] for rows in object_rows],
-        "gt_classes": [truth_classes[rows] for rows in object_rows],
-        "gt_extras": [
-            {"zero_marked": kept, "truncation": 1 - kept, "occlusion": 1 - kept}
-            for kept in (scored[rows] for rows in object_rows)
-        ],
-        "gt_crowd_ignore_regions": [truth_boxes[rows] for rows in region_rows],
-        "tracker_ids": [track_ids[rows] for rows in track_rows],
-        "tracker_dets": [track_boxes[rows] for rows in track_rows],
-        "tracker_classes": [track_classes[rows] for rows in track_rows],
-        "tracker_confidences": [tracks.scores[rows] for rows in track_rows],
+        "seq": "",
+        "num_timesteps": len(objects),
+        "gt_ids": [np.arange(len(rows)) for rows in objects],  # preprocessing reads no identity
+        "gt_dets": [np.column_stack([truth.boxes[rows], rows]) for rows in objects],
+        "gt_classes": [classes[0][rows] for rows in objects],
+        "gt_extras": [{"zero_marked": 1 - i, "truncation": i, "occlusion": i} for i in ignored],
+        "gt_crowd_ignore_regions": [np.column_stack([truth.boxes[rows], rows]) for rows in regions],
+        "tracker_ids": [np.arange(len(rows)) for rows in found],
+        "tracker_dets": [np.column_stack([tracks.boxes[rows], rows]) for rows in found],
+        "tracker_classes": [classes[1][rows] for rows in found],
+        "tracker_confidences": [tracks.scores[rows] for rows in found],
         "similarity_scores": [
-            rules._calculate_box_ious(truth.boxes[true], tracks.boxes[found], "x0y0x1y1")
-            for true, found in zip(object_rows, track_rows, strict=True)
+            box_ious(truth.boxes[true], tracks.boxes[rows])
+            for true, rows in zip(objects, found, strict=True)
         ],
     }
 
 
 def _class_numbers(table: BoxTable, rules: Any) -> NDArray[np.int64]:
     """TrackEval's number for each row's class; 0 for one that the benchmark does not know."""
-    names, rows = np.unique(table.classes, return_inverse=True)
-    numbers = [rules.class_name_to_class_id.get(name.lower(), 0) for name in names.tolist()]
-    return np.array(numbers, np.int64)[rows]
+    known = rules.class_name_to_class_id
+    return np.array([known.get(name.lower(), 0) for name in table.classes.flat], np.int64)
 
 
 def _numbered(classes: tuple[str, ...]) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""HOTA, CLEAR and identity scores, computed and combined by TrackEval."""
+"""Scoring tracks against ground truth: HOTA, CLEAR and identity metrics."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from trackeval.metrics import CLEAR, HOTA, Identity
 
 from rat_core.errors import InputError
-from rat_core.evaluation.rules import classes_to_score, preprocess, scored_classes
+from rat_core.evaluation.metrics import METRICS, Fields, Overlaps
+from rat_core.evaluation.rules import classes_to_score, scored_classes, scored_rows
 from rat_core.formats.datasets import find_sources
 from rat_core.formats.results import locate_results, read_results
 from rat_core.formats.sequence import Sequence
@@ -18,9 +18,7 @@ from rat_core.formats.table import BoxTable
 
 PERCENTAGES = ("HOTA", "DetA", "AssA", "MOTA", "IDF1")
 COUNTS = {"IDSW": "IDSW", "FP": "CLR_FP", "FN": "CLR_FN", "MT": "MT", "ML": "ML"}
-_METRICS = (HOTA(), CLEAR({"PRINT_CONFIG": False}), Identity({"PRINT_CONFIG": False}))
 
-Fields = dict[str, Any]  # TrackEval's result, under its own names
 Summary = dict[str, float]
 Measurement = dict[str, Any]  # one sequence's Fields by class and what they cover, as plain JSON
 
@@ -31,7 +29,7 @@ class Scores:
 
     benchmark: str
     fields: Mapping[str, Mapping[str, Fields]]  # by sequence, then by class
-    notes: tuple[str, ...] = ()  # whatever a reader must know before comparing these figures
+    notes: tuple[str, ...] = ()  # what was interpolated or left out
 
     @property
     def classes(self) -> list[str]:
@@ -63,7 +61,7 @@ class Scores:
         """HOTA, DetA and AssA at each IoU threshold, and those thresholds as "alpha"."""
         pooled = self._pooled()
         curves = {name: (100 * pooled[name]).tolist() for name in ("HOTA", "DetA", "AssA")}
-        return {"alpha": _METRICS[0].array_labels.tolist(), **curves}
+        return {"alpha": METRICS[0].array_labels.tolist(), **curves}
 
     def to_json(self) -> dict[str, Any]:
         """Everything, ready for `json.dumps`."""
@@ -93,7 +91,12 @@ class Scores:
 def score(
     runs: Iterable[tuple[Sequence, BoxTable]], classes: Iterable[str] | None = None
 ) -> Scores:
-    """Score each sequence's tracks against its ground truth."""
+    """Score each sequence's tracks against its ground truth.
+
+    Args:
+        runs: Each sequence with its tracks, as `track_sequence` returns them.
+        classes: The classes to score. By default all; for KITTI, those that were tracked.
+    """
     measurements: dict[str, Measurement] = {}
     for sequence, tracks in runs:
         if sequence.name in measurements:
@@ -111,15 +114,13 @@ def score_folders(data: Path | str, results: Path | str, **options: Any) -> Scor
 
 
 def measure(sequence: Sequence, tracks: BoxTable) -> Measurement:
-    """The slow part of scoring, for one sequence."""
-    fields = {
-        name: {
-            key: np.asarray(value).tolist()
-            for metric in _METRICS
-            for key, value in metric.eval_sequence(data).items()
-        }
-        for name, data in preprocess(sequence, tracks)
-    }
+    """Compute one sequence's metrics by class, for `combine`."""
+    fields = {}
+    for name, (true_rows, track_rows) in scored_rows(sequence, tracks).items():
+        assert sequence.truth is not None
+        overlaps = Overlaps(sequence.truth[true_rows], tracks[track_rows], sequence.length)
+        results = (result for metric in METRICS for result in metric.score(overlaps).items())
+        fields[name] = {key: np.asarray(value).tolist() for key, value in results}
     return {
         "benchmark": sequence.benchmark,
         "fields": fields,
@@ -134,7 +135,7 @@ def combine(
     classes: Iterable[str] | None = None,
     notes: Iterable[str] = (),
 ) -> Scores:
-    """Join the measurements of a run's sequences."""
+    """Combine the measurements of a run's sequences, given by name."""
     if not measurements:
         raise InputError("there are no sequences to score")
     benchmarks = sorted({measurement["benchmark"] for measurement in measurements.values()})
@@ -144,16 +145,12 @@ def combine(
     tracked = {name for measurement in measurements.values() for name in measurement["tracked"]}
     chosen = classes_to_score(benchmarks[0], classes, tracked)
     left_out = sorted({*available, *(tracked if len(available) > 1 else ())} - {"", *chosen})
+    notes = list(notes)
     if left_out:
-        notes = [*notes, f"Scored: {', '.join(chosen)}. Not scored: {', '.join(left_out)}."]
-    frames, unlabelled = (
-        sum(m[key] for m in measurements.values()) for key in ("frames", "unlabelled")
-    )
-    if unlabelled:
-        notes = [
-            *notes,
-            f"{unlabelled} of {frames} frames have no ground truth and are not scored.",
-        ]
+        notes.append(f"Scored: {', '.join(chosen)}. Not scored: {', '.join(left_out)}.")
+    if unlabelled := sum(each["unlabelled"] for each in measurements.values()):
+        frames = sum(each["frames"] for each in measurements.values())
+        notes.append(f"{unlabelled} of {frames} frames have no ground truth and are not scored.")
     fields = {
         sequence: {
             name: {key: np.asarray(value) for key, value in measurement["fields"][name].items()}
@@ -166,7 +163,7 @@ def combine(
 
 def _combine(method: str, parts: Mapping[str, Fields]) -> Fields:
     return {
-        key: value for metric in _METRICS for key, value in getattr(metric, method)(parts).items()
+        key: value for metric in METRICS for key, value in getattr(metric, method)(parts).items()
     }
 
 

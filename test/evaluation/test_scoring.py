@@ -1,6 +1,7 @@
 """Our figures against those that TrackEval gets when it reads the same files itself."""
 
 import json
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ trackeval = pytest.importorskip("trackeval")
 
 from rat_core import InputError, Tracker  # noqa: E402
 from rat_core.evaluation.matching import match  # noqa: E402
+from rat_core.evaluation.metrics import METRICS, Overlaps, box_ious  # noqa: E402
 from rat_core.evaluation.running import track_sequence  # noqa: E402
 from rat_core.evaluation.scoring import score, score_folders  # noqa: E402
 from rat_core.formats.datasets import open_sequences  # noqa: E402
@@ -203,8 +205,39 @@ def test_tables_that_do_not_fit_are_refused(sequence, tracks, cause):
         score([(sequence, tracks)])
 
 
-def test_more_ids_than_memory_allows_are_refused():
-    ids = np.arange(20_000)
-    tracks = BoxTable.build(ids % 4, np.tile([0, 0, 9, 9], (len(ids), 1)), ids=ids)
-    with pytest.raises(InputError, match="at most 20000"):
-        score([(STILL, tracks)])
+def test_memory_grows_with_the_boxes_and_not_with_the_square_of_the_ids():
+    ids = np.arange(30_000)
+    left = ids % 100 * 10
+    truth = BoxTable.build(ids // 100, np.c_[left, 0 * left, left + 12, 0 * left + 9], ids=ids)
+    sequence = Sequence("many", 300, truth=truth.labelled("pedestrian"), benchmark="MOT17")
+    tracemalloc.start()
+    scores = score([(sequence, truth)])
+    match(sequence, truth, scores.classes)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert scores.combined["HOTA"] == scores.combined["IDF1"] == 100 and peak < 100e6
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_every_field_equals_trackevals_on_random_boxes(seed):
+    random = np.random.default_rng(seed)
+
+    def boxes(share):
+        frames, ids = np.nonzero(random.random((12, 6)) < share)
+        corners = random.integers(0, 4, (len(ids), 2)) * (3 + seed)  # on a grid, for ties
+        ids = np.unique(ids, return_inverse=True)[1]
+        return BoxTable.build(frames, np.c_[corners, corners + 20], ids=ids)
+
+    truth, tracks = boxes([0.7, 0.2, 0.7, 0][seed % 4]), boxes([0.7, 0.3, 0][seed % 3])
+    frames = list(zip(truth.split(12), tracks.split(12), strict=True))
+    data = {
+        "num_timesteps": 12,
+        "similarity_scores": [box_ious(a.boxes, b.boxes) for a, b in frames],
+    }
+    for side, table in {"gt": truth, "tracker": tracks}.items():
+        data[f"{side}_ids"] = [frame.ids for frame in table.split(12)]
+        data[f"num_{side}_ids"], data[f"num_{side}_dets"] = len(set(table.ids)), len(table)
+    for metric in METRICS:
+        ours = metric.score(Overlaps(truth, tracks, 12))
+        for name, value in metric.eval_sequence(data).items():
+            assert ours[name] == pytest.approx(value, abs=1e-9), name
