@@ -19,7 +19,7 @@ from rat_core import Tracker
 from rat_core.evaluation.running import track_sequence
 from rat_core.evaluation.scoring import score
 from rat_core.runtime.backend import Backend, CpuBackend, absence, open_backend
-from rat_core.runtime.model_file import ModelFile, cpu_session
+from rat_core.runtime.model_file import ModelFile
 from rat_core.runtime.precision import to_half
 from rat_core.tracking.learned.associator import LearnedAssociator, open_associator_model
 
@@ -59,8 +59,7 @@ def backends(model: ModelFile) -> dict[str, Backend]:
         "Every result rounded": rounding_every_result(model),
     }
     found: dict[str, Backend] = {
-        name: CpuBackend(replace(model, session=cpu_session(graph)))
-        for name, graph in graphs.items()
+        name: CpuBackend(replace(model, graph=graph)) for name, graph in graphs.items()
     }
     if not absence("tensorrt"):
         found |= {name: open_backend(name, model) for name in ("tensorrt", "tensorrt-fp16")}

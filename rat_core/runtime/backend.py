@@ -16,7 +16,10 @@ from rat_core.runtime.padding import Gpu, PaddedRunner
 from rat_core.runtime.signature import Signature, read_signature
 
 _log = logging.getLogger(__name__)
-_PACKAGES = {"tensorrt": ("tensorrt", "cuda.bindings"), "cuda": ("torch", "safetensors", "onnx")}
+_PACKAGES = {
+    "tensorrt": ("tensorrt", "cuda.bindings", "onnx"),
+    "cuda": ("torch", "safetensors", "onnx"),
+}
 _EXTRAS = {"tensorrt": "tensorrt", "cuda": "train"}
 
 

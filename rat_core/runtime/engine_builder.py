@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from rat_core.errors import GpuError
+from rat_core.runtime.layer_norm import without_layer_norm
 from rat_core.runtime.signature import Signature
 
 _log = logging.getLogger(__name__)
@@ -29,12 +30,22 @@ def logger_of(trt: ModuleType) -> Any:
     return Logger()
 
 
+def check_version(trt: ModuleType) -> None:
+    """Raise GpuError if TensorRT lacks strongly typed networks, or 10.x's memory interface."""
+    is_typed = hasattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED")
+    if not (is_typed and hasattr(trt.ICudaEngine, "device_memory_size_v2")):
+        raise GpuError(
+            f"TensorRT {trt.__version__} is too old: 10.3 or later is needed, which on a Jetson "
+            "comes with JetPack 6.1. Upgrade it, or choose the back end cpu"
+        )
+
+
 def build_engine(trt: ModuleType, graph: bytes, signature: Signature) -> bytes:
-    """The engine computes in the graph's own types: version 11 has no precision flags."""
+    """A serialised engine that computes in the graph's types, as version 11 has no FP16 flag."""
     builder = trt.Builder(logger_of(trt))
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger_of(trt))
-    if not parser.parse(graph):
+    if not parser.parse(without_layer_norm(graph)):
         causes = "; ".join(str(parser.get_error(index)) for index in range(parser.num_errors))
         raise GpuError(f"TensorRT cannot read the graph: {causes}")
 

@@ -17,7 +17,7 @@ from rat_core.runtime.signature import Signature
 
 Engine = TypeVar("Engine")
 _log = logging.getLogger(__name__)
-ENGINE_FORMAT = 1  # raise it when engines are built or stored in another way
+ENGINE_FORMAT = 2  # raise it when engines are built or stored in another way
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 

@@ -8,7 +8,7 @@ import tensorrt as trt
 
 from rat_core.errors import GpuError
 from rat_core.runtime import cudart
-from rat_core.runtime.engine_builder import build_engine, logger_of
+from rat_core.runtime.engine_builder import build_engine, check_version, logger_of
 from rat_core.runtime.engine_cache import cached_engine, engine_path
 from rat_core.runtime.model_file import ModelFile
 from rat_core.runtime.padding import Launcher, Region
@@ -18,15 +18,18 @@ _log = logging.getLogger(__name__)
 
 
 class TensorRtGpu:
+    """A `padding.Gpu` that loads the model's engine from the cache, or builds it."""
+
     def __init__(self, model: ModelFile, signature: Signature, precision: str) -> None:
         def build() -> bytes:
             if precision == "fp32":
                 return build_engine(trt, model.graph, signature)
-            from rat_core.runtime.precision import to_half  # only this needs the onnx package
+            from rat_core.runtime.precision import to_half  # slow to import
 
             return build_engine(trt, to_half(model.graph), signature)
 
-        gpu = cudart.gpu_name()  # first, because it fails cleanly where there is no GPU
+        check_version(trt)
+        gpu = cudart.gpu_name()  # before TensorRT starts, as this fails cleanly without a GPU
         path = engine_path(model.graph, signature, trt.__version__, gpu, precision)
         runtime = trt.Runtime(logger_of(trt))  # the bindings keep it alive for its engines
         self._engine = cached_engine(path, build, runtime.deserialize_cuda_engine)

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -49,6 +50,17 @@ def test_tensorrt_without_a_driver(rtx_as_tensorrt):
     assert tracker.backend == "cpu" and tracker.fallback.startswith("TensorRT cannot run: ")
     assert len(tracker.update([[0, 0, 50, 100]], [0.9], 0.0)) == 1
     with pytest.raises(InputError, match=r"'tensorrt' cannot run: .*(driver|NoDevice)"):
+        Tracker(backend="tensorrt")
+
+
+def test_jetpack_6_0_runs_on_the_cpu_and_says_why(rtx_as_tensorrt, monkeypatch):
+    """A stand-in for its TensorRT 8.6, which has no strongly typed networks."""
+    flags = SimpleNamespace(EXPLICIT_BATCH=0, EXPLICIT_PRECISION=1)
+    old = SimpleNamespace(__version__="8.6.2", NetworkDefinitionCreationFlag=flags)
+    monkeypatch.setattr(rtx_as_tensorrt, "trt", old)
+    tracker = Tracker()
+    assert tracker.backend == "cpu" and "TensorRT 8.6.2 is too old" in tracker.fallback
+    with pytest.raises(InputError, match=r"too old: 10\.3 or later .* JetPack 6\.1"):
         Tracker(backend="tensorrt")
 
 

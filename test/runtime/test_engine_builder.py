@@ -19,6 +19,15 @@ def test_every_shipped_graph_builds(rtx, shipped):
     assert_builds_in_both_precisions(rtx, shipped)
 
 
+def test_tensorrt_is_given_no_layer_normalization(rtx, default, monkeypatch):
+    parsed, parse = [], rtx.OnnxParser.parse
+    monkeypatch.setattr(
+        rtx.OnnxParser, "parse", lambda parser, graph: parsed.append(graph) or parse(parser, graph)
+    )
+    build_engine(rtx, default.graph, read_signature(default))
+    assert b"LayerNormalization" in default.graph and b"LayerNormalization" not in parsed[0]
+
+
 def test_a_trained_detector_builds_for_one_image(rtx, ueanet_model):
     detector = open_model(ueanet_model)
     assert read_signature(detector).sizes == (1,)
