@@ -32,19 +32,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from rat_core.formats.bags.convert import convert
-    from rat_core.formats.datasets import find_sources
     from rat_core.jobs.runner import Job
 
-    sources = find_sources(args.data, options.read_options(args))
+    sources = options.sources(args)
     jobs = []
     for source in sources:
         path = (args.bag / source.name if len(sources) > 1 else args.bag).resolve()
         call = partial(convert, source, path, args.storage, images=not args.no_images)
         jobs.append(Job(source.name, call, source.files, path))
-    with options.job_runner(args) as runner:
-        outcomes = runner.run(jobs, "Converting")
-    for job, outcome in zip(jobs, outcomes, strict=True):
-        if outcome.error is None:
-            counts = ", ".join(f"{count:,} on {topic}" for topic, count in outcome.value.items())
-            print(f"{job.output}: {counts}" + outcome.skipped * " (skipped: done)")
-    return options.exit_code(outcomes)
+    return options.exit_code(options.run_and_print(args, jobs, "Converting"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import math
 import sys
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
@@ -13,18 +14,18 @@ from typing import TYPE_CHECKING, Any
 from rat_core.cli.main import Exit
 from rat_core.errors import InputError
 from rat_core.formats.config import load_settings
-from rat_core.formats.source import BENCHMARKS, ReadOptions
+from rat_core.formats.source import BENCHMARKS, ReadOptions, Source
 from rat_core.runtime.names import BACKENDS
 from rat_core.tracking.settings import DECLARED, PRESETS, appearance_file
 
 if TYPE_CHECKING:
     from rat_core.evaluation.running import TrackerSetup
-    from rat_core.jobs.runner import JobRunner, Outcome
+    from rat_core.jobs.runner import Job, JobRunner, Outcome
 
 _ROUND_SIZES = {
-    "rounds": "of tracking and learning",
-    "clips": "tracked in each round",
-    "steps": "taken in each round",
+    "rounds": "rounds of tracking and training",
+    "clips": "clips tracked in each round",
+    "steps": "optimiser steps in each round",
 }
 
 
@@ -32,9 +33,17 @@ def add_tracker_options(parser: ArgumentParser) -> None:
     """The preset, model and back end, and one option for each declared setting."""
     group = parser.add_argument_group("tracker")
     group.add_argument(
-        "--preset", choices=PRESETS, metavar="NAME", help=f"one of {', '.join(PRESETS)}"
+        "--preset",
+        choices=PRESETS,
+        metavar="NAME",
+        help=f"one of {', '.join(PRESETS)}; in the headings below, * stands for any text",
     )
-    group.add_argument("--model", type=Path, metavar="FILE", help="instead of the shipped model")
+    group.add_argument(
+        "--model",
+        type=Path,
+        metavar="FILE",
+        help="an ONNX model to use in place of the shipped one",
+    )
     group.add_argument(
         "--backend",
         metavar="NAME",
@@ -43,8 +52,10 @@ def add_tracker_options(parser: ArgumentParser) -> None:
     group.add_argument(
         "--config", type=Path, metavar="YAML", help="the node's parameters; options override them"
     )
-    group = parser.add_argument_group("tracker settings")
-    for setting in DECLARED:
+    groups: dict[str, Any] = {}
+    for setting in sorted(DECLARED, key=lambda each: set(each.presets) != set(PRESETS)):
+        title = f"settings read by {_describe_presets(setting.presets)}"
+        group = groups[title] = groups.get(title) or parser.add_argument_group(title)
         details = ", ".join(filter(None, [setting.unit, f"default: {setting.default}"]))
         kind: dict[str, Any] = {"type": setting.type, "metavar": setting.type.__name__.upper()}
         group.add_argument(
@@ -52,6 +63,25 @@ def add_tracker_options(parser: ArgumentParser) -> None:
             help=f"{setting.help} ({details})".replace("%", "%%"),
             **({"action": BooleanOptionalAction} if setting.type is bool else kind),
         )
+
+
+def _describe_presets(presets: tuple[str, ...]) -> str:
+    """The presets' names, shortened with * where every name that fits is one of them."""
+    patterns, left = [], set(presets)
+    families = [f"{name}*" for name in PRESETS if "-" not in name]
+    for pattern in (
+        "*",
+        *families,
+        "*ram",
+        *(f"{name}-*" for name in PRESETS),
+        "*-stram",
+        *presets,
+    ):
+        names = set(fnmatch.filter(PRESETS, pattern))
+        if names & left and names <= set(presets):
+            patterns.append(pattern if len(names) > 1 else min(names))
+            left -= names
+    return "every preset" if patterns == ["*"] else ", ".join(patterns)
 
 
 def given_settings(args: Namespace) -> dict[str, Any]:
@@ -74,13 +104,13 @@ def tracker_keywords(args: Namespace) -> dict[str, Any]:
 
 def add_cue_options(parser: ArgumentParser) -> None:
     """What the tracker gets besides boxes."""
-    group = parser.add_argument_group("cues")
+    group = parser.add_argument_group("camera input")
     group.add_argument("--camera", action="store_true", help="give the tracker each frame's image")
     group.add_argument("--warps", action="store_true", help="give it the camera motion in gmc.txt")
 
 
 def tracker_setup(args: Namespace) -> TrackerSetup:
-    """The tracker and cue options, tried here so that a mistake is told once and not per job."""
+    """The tracker and camera options, checked here so that a mistake is reported only once."""
     from rat_core.evaluation.running import TrackerSetup
 
     setup = TrackerSetup(tracker_keywords(args), args.camera, args.warps)
@@ -89,7 +119,7 @@ def tracker_setup(args: Namespace) -> TrackerSetup:
 
 
 def add_data_argument(parser: ArgumentParser) -> None:
-    """The data itself."""
+    """The DATA argument."""
     parser.add_argument(
         "data",
         type=Path,
@@ -133,6 +163,13 @@ def read_options(args: Namespace, **needs: bool) -> ReadOptions:
     return ReadOptions(**given)
 
 
+def sources(args: Namespace, **needs: bool) -> list[Source]:
+    """The sequences in DATA, to be read with `read_options(args, **needs)`."""
+    from rat_core.formats.datasets import find_sources
+
+    return find_sources(args.data, read_options(args, **needs))
+
+
 def add_classes_option(parser: ArgumentParser) -> None:
     """Which classes are scored."""
     parser.add_argument(
@@ -160,7 +197,7 @@ def add_interpolation_option(parser: ArgumentParser) -> None:
 
 
 def require_suffix(path: Path, option: str, *suffixes: str) -> None:
-    """Refuse an output of the wrong kind, which is most likely a slip that names an input."""
+    """Refuse an output with the wrong suffix, as it may be an input named by mistake."""
     if path.suffix.lower() not in suffixes:
         raise InputError(f"{option} takes a name that ends in {' or '.join(suffixes)}, not {path}")
 
@@ -194,7 +231,7 @@ def given_round_sizes(args: Namespace) -> dict[str, Any]:
 
 
 def require_new_model(path: Path, force: bool) -> None:
-    """Refuse, before any work is done, to replace a model that took time to make."""
+    """Refuse to replace an existing model, unless `force` is set."""
     require_suffix(path, "-o", ".onnx")
     for file in (path, path.with_suffix(".safetensors")):
         if file.exists() and not force:
@@ -202,7 +239,7 @@ def require_new_model(path: Path, force: bool) -> None:
 
 
 def whole_number(least: int) -> Callable[[str], int]:
-    """An option's type."""
+    """An argparse type for integers from `least` up."""
 
     def integer(text: str) -> int:
         if int(text) < least:
@@ -231,12 +268,21 @@ def job_runner(args: Namespace) -> JobRunner:
     return JobRunner(args.jobs, args.scheduler, force=args.force)
 
 
+def run_and_print(args: Namespace, jobs: list[Job], title: str) -> list[Outcome]:
+    """Run jobs that each return a summary line, and print those lines."""
+    with job_runner(args) as runner:
+        outcomes = runner.run(jobs, title)
+    for outcome in outcomes:
+        if outcome.error is None:
+            print(outcome.value + outcome.skipped * " (skipped: done)")
+    return outcomes
+
+
 def exit_code(outcomes: list[Outcome]) -> Exit:
     """Print a line for each failed job, and say whether none, some or all of them failed."""
     failed = [outcome for outcome in outcomes if outcome.error is not None]
     for outcome in failed:
-        named = str(outcome.error).startswith(outcome.name)
-        print(f"rat: error: {'' if named else f'{outcome.name}: '}{outcome.error}", file=sys.stderr)
+        print(f"rat: error: {outcome.message}", file=sys.stderr)
     if not failed:
         return Exit.DONE
     return Exit.BAD_INPUT if len(failed) == len(outcomes) else Exit.SOME_FAILED

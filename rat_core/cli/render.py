@@ -1,7 +1,6 @@
 """`rat render`."""
 
 from argparse import ArgumentParser, Namespace
-from functools import partial
 from pathlib import Path
 
 from rat_core.cli import options
@@ -42,14 +41,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from rat_core.evaluation.overlay import render_source
-    from rat_core.formats.datasets import find_sources
+    from rat_core.evaluation.overlay import rendering_job
     from rat_core.formats.results import locate_results
     from rat_core.formats.video import VIDEO_SUFFIXES
-    from rat_core.jobs.runner import Job
 
-    needs = {"with_detections": args.results is None, "with_truth": not args.no_errors}
-    found = find_sources(args.data, options.read_options(args, **needs))
+    found = options.sources(args, with_detections=not args.results, with_truth=not args.no_errors)
     sources = [source for source in found if args.sequence in (None, source.name)]
     if not sources:
         raise InputError(
@@ -68,12 +64,5 @@ def run(args: Namespace) -> int:
     for source in sources:
         path = output if is_file else output / f"{source.name}.mp4"
         tracks = setup or saved[source.name]
-        inputs = source.files + (setup.files if setup else (saved[source.name],))
-        call = partial(render_source, source, tracks, path, not args.no_errors, args.classes)
-        jobs.append(Job(source.name, call, inputs, path))
-    with options.job_runner(args) as runner:
-        outcomes = runner.run(jobs, "Rendering")
-    for job, outcome in zip(jobs, outcomes, strict=True):
-        if outcome.error is None:
-            print(f"{outcome.name}: {job.output}" + outcome.skipped * " (skipped: done)")
-    return options.exit_code(outcomes)
+        jobs.append(rendering_job(source, tracks, path, not args.no_errors, args.classes))
+    return options.exit_code(options.run_and_print(args, jobs, "Rendering"))

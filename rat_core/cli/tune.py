@@ -1,21 +1,13 @@
 """`rat tune`."""
 
-from __future__ import annotations
-
 import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rat_core.cli import options
 from rat_core.cli.main import Exit
 from rat_core.errors import InputError
-from rat_core.files import atomic_path
-from rat_core.formats.config import dump_settings
-
-if TYPE_CHECKING:
-    from rat_core.evaluation.tuning import Tuning
 
 EXAMPLES = """
   rat tune MOT17/train -o tuned.yaml
@@ -47,9 +39,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--metric",
         choices=["HOTA", "DetA", "AssA", "MOTA", "IDF1"],
         default="HOTA",
-        help="what to raise (default: HOTA)",
+        help="what to maximise (default: HOTA)",
     )
-    parser.add_argument("--seed", type=int, default=0, help="of the search (default: 0)")
+    parser.add_argument("--seed", type=int, default=0, help="random seed (default: 0)")
     parser.add_argument("--json", action="store_true", help="print the outcome as JSON")
     options.add_classes_option(parser)
     options.add_data_options(parser)
@@ -60,13 +52,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from rat_core.evaluation.tuning import Tuner, searchable, split
-    from rat_core.formats.datasets import find_sources
     from rat_core.jobs.runner import refuse_overwrite
 
     options.require_suffix(args.output, "-o", ".yaml", ".yml")
     if args.trials < 1 or not 0 <= args.seed < 2**32:
         raise InputError("--trials must be at least 1, and --seed from 0 to 2^32 - 1")
-    sources = find_sources(args.data, options.read_options(args))
+    sources = options.sources(args)
     inputs = [*filter(None, [args.config]), *(file for source in sources for file in source.files)]
     refuse_overwrite(args.output, tuple(inputs))
     split(sources, args.hold_out)  # refuses a misspelt name before any work is done
@@ -84,26 +75,9 @@ def run(args: Namespace) -> int:
         usable = [source for source, check in zip(sources, checks, strict=True) if not check.error]
         tuning = tuner.search(space, *split(usable, args.hold_out), args.trials, args.seed)
 
-    start = {setting.name: setting.default for setting in space} | setup.keywords
-    written = start | tuning.settings if tuning.improved else start
-    lines = _summary(tuning, args.metric)
-    with atomic_path(args.output) as scratch:
-        comments = "".join(f"# {line}\n" for line in lines)
-        scratch.write_text(comments + dump_settings(written), encoding="utf-8")
-    outcome = {"metric": args.metric, **asdict(tuning), "improved": tuning.improved}
-    print(
-        json.dumps(outcome, indent=2) if args.json else "\n".join([*lines, f"Wrote {args.output}"])
-    )
+    tuning.write(args.output, {setting.name: setting.default for setting in space} | setup.keywords)
+    if args.json:
+        print(json.dumps({**asdict(tuning), "improved": tuning.improved}, indent=2))
+    else:
+        print(*tuning.summary(), f"Wrote {args.output}", sep="\n")
     return code
-
-
-def _summary(tuning: Tuning, metric: str) -> list[str]:
-    groups = {"Searched on": tuning.searched, "Held apart": tuning.held_out}
-    lines = [
-        # As JSON, no sequence's name can break out of the YAML comment that this becomes.
-        f"{title} {json.dumps(group.sequences)}: {metric} {group.start:.2f} -> {group.tuned:.2f}"
-        for title, group in groups.items()
-    ]
-    if not tuning.improved:
-        lines.append("No gain on what was held apart, so the starting settings are kept.")
-    return lines

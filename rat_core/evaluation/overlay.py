@@ -1,8 +1,10 @@
 """A video of a sequence's tracks, with their errors marked where there is ground truth."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import repeat
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from rat_core.formats.sequence import Image, Sequence
 from rat_core.formats.source import Source
 from rat_core.formats.table import BoxTable
 from rat_core.formats.video import write_video
+from rat_core.jobs.runner import Job
 from rat_core.progress import progress
 from rat_core.vision.drawing import Trails, blank_canvas, draw_boxes, draw_label, draw_tracks
 
@@ -25,22 +28,25 @@ def render(
     sequence: Sequence,
     tracks: BoxTable,
     path: Path,
-    *,
     errors: bool = True,
     classes: list[str] | None = None,
 ) -> None:
-    """Write the video. Errors are marked for `classes`, or for all that the benchmark scores."""
+    """Write the video. With `errors`, those in `classes` (default: all scored ones) are marked."""
     images = draw_frames(sequence, tracks, errors=errors, classes=classes)
     write_video(path, progress(images, sequence.name, sequence.length, "frame"), sequence.rate)
 
 
-def render_source(
-    source: Source, tracks: Path | TrackerSetup, path: Path, errors: bool, classes: list[str] | None
-) -> None:
-    """Read a sequence and render it, with saved results or with those of a fresh tracker."""
+def rendering_job(source: Source, tracks: Path | TrackerSetup, path: Path, *options: Any) -> Job:
+    """A job that renders a results file, or a tracker's output. `options` go to `render`."""
+    inputs = source.files + ((tracks,) if isinstance(tracks, Path) else tracks.files)
+    return Job(source.name, partial(_render_source, source, tracks, path, *options), inputs, path)
+
+
+def _render_source(source: Source, tracks: Path | TrackerSetup, path: Path, *options: Any) -> str:
     sequence = source.open()
     table = read_results(tracks, sequence) if isinstance(tracks, Path) else tracks.track(sequence)
-    render(sequence, table, path, errors=errors, classes=classes)
+    render(sequence, table, path, *options)
+    return f"{source.name}: {path}"
 
 
 def draw_frames(
@@ -104,7 +110,7 @@ def _filled(images: Iterator[Image | None], latest: Image) -> Iterator[Image]:
 
 
 def _extent(table: BoxTable) -> tuple[float, float]:
-    """The size of an image that holds all but the few wildest boxes."""
+    """The size of an image that holds 99% of the boxes."""
     corners = table.boxes[:, 2:][(table.boxes[:, 2:] > 0).all(axis=1)]
     width, height = 1.05 * np.percentile(corners, 99, axis=0) if len(corners) else (1280, 720)
     return float(width), float(height)

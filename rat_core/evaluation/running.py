@@ -1,6 +1,7 @@
 """Running a tracker over a recorded sequence."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -8,26 +9,29 @@ import numpy as np
 
 from rat_core.errors import InputError
 from rat_core.evaluation.interpolation import interpolate, label_results
-from rat_core.formats.results import write_results
+from rat_core.formats.results import results_name, write_results
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import Source
 from rat_core.formats.table import BoxTable
+from rat_core.jobs.runner import Job
 from rat_core.progress import progress
 from rat_core.tracking.settings import appearance_file
 
 if TYPE_CHECKING:
     from rat_core.tracking.tracker import Tracker
 
+_BDD_IDS_PER_VIDEO = 10_000  # its submissions must not use an id in two videos
+
 
 class Updatable(Protocol):
-    """A `Tracker`, or another tracker dressed as one."""
+    """Any tracker with the `update` method of `Tracker`."""
 
     def update(self, boxes: Any, scores: Any, *args: Any, **keywords: Any) -> Any: ...
 
 
 @dataclass(frozen=True)
 class TrackerSetup:
-    """Everything that a worker needs to make a tracker and feed it."""
+    """The keywords of a `Tracker`, and whether it is given images and camera warps."""
 
     keywords: dict[str, Any]
     camera: bool = False
@@ -57,7 +61,14 @@ class TrackerSetup:
 def track_sequence(
     tracker: Updatable, sequence: Sequence, *, camera: bool = False, warps: bool = False
 ) -> BoxTable:
-    """Feed every frame to the tracker, and collect what it reports."""
+    """Run a tracker over a sequence, and return the tracks that it reports.
+
+    Args:
+        tracker: A fresh `Tracker`.
+        sequence: Detections with their stamps.
+        camera: Whether to give the tracker each frame's image.
+        warps: Whether to give it each frame's camera motion.
+    """
     indices, boxes, scores, ids, classes = [], [], [], [], []
     frames = sequence.frames(images=camera, warps=warps)
     for frame in progress(frames, sequence.name, sequence.length, "frame"):
@@ -83,10 +94,36 @@ def track_sequence(
     return replace(table, frames=np.array(indices, np.int64)[table.frames])
 
 
-def track_to_file(
+def tracking_jobs(
+    sources: list[Source],
+    setup: TrackerSetup,
+    folder: Path,
+    benchmark: str | None = None,
+    longest_gap: float | None = None,
+) -> list[Job]:
+    """A job for each sequence, which writes its results file and returns a summary line.
+
+    Args:
+        sources: The sequences.
+        setup: The tracker.
+        folder: Where the results go.
+        benchmark: Whose results format to write; by default each sequence's own.
+        longest_gap: Gaps in tracks up to this many seconds are interpolated.
+    """
+    jobs = []
+    for position, source in enumerate(sources):
+        form = benchmark or source.benchmark
+        path = folder.resolve() / results_name(source.name, form)
+        offset = position * _BDD_IDS_PER_VIDEO if form == "BDD100K" else 0
+        own = setup.changed({"first_id": setup.keywords.get("first_id", 1) + offset})
+        call = partial(_track_to_file, source, own, path, form, longest_gap)
+        jobs.append(Job(source.name, call, source.files + setup.files, path))
+    return jobs
+
+
+def _track_to_file(
     source: Source, setup: TrackerSetup, path: Path, benchmark: str, longest_gap: float | None
-) -> dict[str, Any]:
-    """Track one sequence, write its results in a benchmark's format, and return what happened."""
+) -> str:
     sequence, tracker = source.open(), setup.build()
     tracks = track_sequence(tracker, sequence, camera=setup.camera, warps=setup.warps)
     if longest_gap:
@@ -95,10 +132,10 @@ def track_to_file(
     write_results(path, tracks, sequence, benchmark)
     if not longest_gap:
         label_results(path, None)
-    return {
-        "frames": sequence.length,
-        "rate": sequence.rate if (np.diff(sequence.times) > 0).any() else None,
-        "tracks": len(set(tracks.ids.tolist())),
-        "dropped_rows": tracker.counters.dropped_rows,
-        "late_frames": tracker.counters.late_frames,
+    details = {
+        "{:g} Hz": sequence.rate if (np.diff(sequence.times) > 0).any() else 0,
+        "{} bad rows dropped": tracker.counters.dropped_rows,
+        "{} late frames dropped": tracker.counters.late_frames,
     }
+    summary = f"{source.name}: {sequence.length} frames, {len(np.unique(tracks.ids))} tracks"
+    return ", ".join([summary, *(text.format(value) for text, value in details.items() if value)])

@@ -1,19 +1,21 @@
-"""Scoring saved results as jobs: one per run and sequence."""
+"""Scoring results files, with a job for each run and sequence."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from rat_core.errors import InputError
 from rat_core.evaluation.interpolation import interpolate, interpolation_note, labels_of
-from rat_core.evaluation.scoring import Measurement, measure
+from rat_core.evaluation.scoring import Measurement, Scores, combine, measure
 from rat_core.formats.results import locate_results, read_results
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import Source
 from rat_core.formats.table import BoxTable
-from rat_core.jobs.runner import Job
+from rat_core.jobs.runner import Job, JobRunner
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,8 @@ class SavedResults:
     longest_gap: float | None = None  # s; gaps up to this are interpolated on reading
 
     @property
-    def files(self) -> tuple[Path, ...]:
-        """Everything that `open` reads."""
-        return (*self.source.files, self.path)
-
-    @property
     def notes(self) -> list[str]:
-        """What a reader of the scores must be told."""
+        """Notes that say how the tracks were interpolated, if they were."""
         asked = [interpolation_note(self.longest_gap)] if self.longest_gap else []
         return labels_of(self.path) + asked
 
@@ -43,14 +40,11 @@ class SavedResults:
             tracks = interpolate(tracks, sequence, self.longest_gap)
         return sequence, tracks
 
-    def scoring_job(self) -> Job:
-        """The job whose value is a `Measurement`."""
-        return Job(self.source.name, partial(_measure, self), self.files)
+
+Runs = dict[str, list[SavedResults]]  # by the run's name
 
 
-def find_runs(
-    paths: list[Path], sources: list[Source], longest_gap: float | None = None
-) -> dict[str, list[SavedResults]]:
+def find_runs(paths: list[Path], sources: list[Source], longest_gap: float | None = None) -> Runs:
     """Each run's results. A run is named by as much of its path as tells it from the others."""
     paths = list(dict.fromkeys(path.resolve() for path in paths))
     depth = 1
@@ -62,6 +56,31 @@ def find_runs(
         name = str(Path(*path.parts[-depth:]))
         runs[name] = [SavedResults(source, files[source.name], longest_gap) for source in sources]
     return runs
+
+
+def score_runs(runner: JobRunner, runs: Runs, classes: list[str] | None) -> dict[str, Scores]:
+    """Each run's scores for `classes`, or for the default ones."""
+    scores = {}
+    for run, measurements in map_runs(runner, runs, "Scoring", lambda _: _measure).items():
+        notes = dict.fromkeys(note for saved in runs[run] for note in saved.notes)
+        scores[run] = combine(measurements, classes, notes)
+    return scores
+
+
+def map_runs(
+    runner: JobRunner, runs: Runs, title: str, function_for: Callable[[str], Callable[..., Any]]
+) -> dict[str, dict[str, Any]]:
+    """Call `function_for(run)` on each results file, and return the values by run and sequence."""
+    jobs = [
+        Job(saved.source.name, partial(function_for(run), saved), (*saved.source.files, saved.path))
+        for run, files in runs.items()
+        for saved in files
+    ]
+    outcomes = runner.run(jobs, title)
+    if errors := [outcome.message for outcome in outcomes if outcome.error is not None]:
+        raise InputError("\n  ".join(["no scores, as some sequences cannot be used:", *errors]))
+    values = (outcome.value for outcome in outcomes)
+    return {run: {each.source.name: next(values) for each in files} for run, files in runs.items()}
 
 
 def _measure(saved: SavedResults) -> Measurement:

@@ -1,8 +1,10 @@
-"""Searching settings with Optuna on some sequences, and checking the winner on the others."""
+"""Searching settings with Optuna on some sequences, and checking the best trial on the others."""
 
+import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import optuna
@@ -10,6 +12,8 @@ import optuna
 from rat_core.errors import InputError
 from rat_core.evaluation.running import TrackerSetup
 from rat_core.evaluation.scoring import Measurement, combine, measure
+from rat_core.files import atomic_path
+from rat_core.formats.config import dump_settings
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import ReadOptions, Source
 from rat_core.jobs.runner import Job, JobRunner, Outcome
@@ -34,6 +38,7 @@ class Comparison:
 class Tuning:
     """The result of a search."""
 
+    metric: str
     settings: dict[str, Any]  # the best trial's
     searched: Comparison
     held_out: Comparison
@@ -42,6 +47,23 @@ class Tuning:
     def improved(self) -> bool:
         """Whether the gain carried over to sequences that the search never saw."""
         return self.held_out.tuned > self.held_out.start
+
+    def summary(self) -> list[str]:
+        """The scores before and after, as lines of text."""
+        lines = [  # as JSON, a sequence's name cannot break out of a YAML comment
+            f"{title} {json.dumps(g.sequences)}: {self.metric} {g.start:.2f} -> {g.tuned:.2f}"
+            for title, g in {"Searched on": self.searched, "Held out": self.held_out}.items()
+        ]
+        if not self.improved:
+            lines.append("No gain on the held-out sequences, so the starting settings are kept.")
+        return lines
+
+    def write(self, path: Path, start: dict[str, Any]) -> None:
+        """Write a parameter file of the `Tracker` keywords `start`, tuned if that helped."""
+        comments = "".join(f"# {line}\n" for line in self.summary())
+        with atomic_path(path) as scratch:
+            text = comments + dump_settings(start | self.settings if self.improved else start)
+            scratch.write_text(text, encoding="utf-8")
 
 
 def searchable(preset: str, fixed: Collection[str] = ()) -> list[Setting]:
@@ -53,7 +75,7 @@ def searchable(preset: str, fixed: Collection[str] = ()) -> list[Setting]:
 def split(
     sources: list[Source], held_out: Collection[str] = ()
 ) -> tuple[list[Source], list[Source]]:
-    """The sequences to search on and those to hold apart: by default, every third."""
+    """The sequences to search on and those to hold out: by default, every third."""
     names = [source.name for source in sources]
     if unknown := sorted(set(held_out) - set(names)):
         raise InputError(f"--hold-out: no usable sequence {unknown[0]}; there are {names}")
@@ -88,7 +110,7 @@ class Tuner:
         trials: int,
         seed: int = 0,
     ) -> Tuning:
-        """Run the trials on `searched`; only the start and the winner ever see `held_out`."""
+        """Run the trials on `searched`; only the start and the best trial ever see `held_out`."""
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
         study = optuna.create_study(direction="maximize", sampler=sampler)
@@ -102,6 +124,7 @@ class Tuner:
         best = _rounded(study.best_params)
         (start,) = self._figures([{}], searched)
         return Tuning(
+            self.metric,
             best,
             Comparison([source.name for source in searched], start, study.best_value),
             Comparison([source.name for source in held_out], *self._figures([{}, best], held_out)),

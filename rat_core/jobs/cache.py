@@ -1,7 +1,7 @@
-"""A record of finished jobs, so that a rerun can skip them.
+"""The cache of finished jobs, so that a rerun can skip them.
 
-Receipts live in the user's cache, which keeps results folders fit for submission. A receipt
-holds only while the call, its input files, its output file and this package are all unchanged.
+It is in the user's cache folder, so that results folders hold only results. An entry is valid
+while the call, its input files, its output file and this package are all unchanged.
 """
 
 import hashlib
@@ -22,8 +22,8 @@ from rat_core.files import atomic_path
 _KEPT_FOR = 30 * 24 * 3600  # s
 
 
-class Receipt:
-    """The record of one call. Make it before the call, so that it sees the inputs as they were."""
+class CacheEntry:
+    """One call's cached value. Create it before the call, as it records the inputs' state."""
 
     def __init__(
         self, call: Callable[[], Any], inputs: Iterable[Path], output: Path | None
@@ -35,7 +35,7 @@ class Receipt:
         self._path = _folder() / f"{hashlib.sha256(description.getvalue()).hexdigest()}.json"
         self._outputs = [output] if output else []
 
-    def recall(self) -> Any:
+    def load(self) -> Any:
         """What the call returned. Raises LookupError if it must be run."""
         with suppress(OSError, ValueError):
             record = json.loads(self._path.read_text(encoding="utf-8"))
@@ -43,15 +43,15 @@ class Receipt:
                 return record["value"]
         raise LookupError(self._path)
 
-    def keep(self, value: Any) -> None:
-        """Record that the call finished. With no room in the cache, it will just run again."""
+    def save(self, value: Any) -> None:
+        """Store what the call returned, if the cache is writable."""
         record = {"output": _state_of(self._outputs), "value": value}
         with suppress(OSError), atomic_path(self._path) as scratch:
             scratch.write_text(json.dumps(record), encoding="utf-8")
 
 
-def drop_old_receipts() -> None:
-    """Keep the cache from growing for ever."""
+def drop_old_entries() -> None:
+    """Delete the entries that are over 30 days old."""
     with suppress(OSError):
         for path in _folder().glob("*.json"):
             if time.time() - path.stat().st_mtime > _KEPT_FOR:

@@ -6,13 +6,13 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rat_core.errors import InputError, plain_interrupts
-from rat_core.jobs.cache import Receipt, drop_old_receipts
+from rat_core.jobs.cache import CacheEntry, drop_old_entries
 from rat_core.jobs.workers import WorkerPool
 from rat_core.progress import progress
 
@@ -32,16 +32,28 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of a job."""
+    """A job's return value, or its error message."""
 
     name: str
     value: Any = None
     error: str | None = None
     skipped: bool = False  # an earlier run had finished it
 
+    @property
+    def message(self) -> str:
+        """The error, starting with the job's name."""
+        error = str(self.error)
+        return error if error.startswith(self.name) else f"{self.name}: {error}"
+
 
 class JobRunner:
-    """Runs jobs until its `with` block ends. One job's failure never stops the others."""
+    """Runs jobs until its `with` block ends. A job that fails does not stop the others.
+
+    Args:
+        workers: The number of local processes; by default one per core.
+        scheduler: The address of a Dask cluster to use instead.
+        force: Whether to run jobs that the cache holds as finished.
+    """
 
     def __init__(
         self, workers: int | None = None, scheduler: str | None = None, *, force: bool = False
@@ -55,7 +67,7 @@ class JobRunner:
         self._resources = ExitStack()
 
     def __enter__(self) -> JobRunner:
-        drop_old_receipts()
+        drop_old_entries()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -66,22 +78,19 @@ class JobRunner:
         for job in jobs:
             if job.output:
                 refuse_overwrite(job.output, job.inputs)
-        receipts = [Receipt(job.call, job.inputs, job.output) for job in jobs]
-        outcomes, pending = {}, {}
-        for index, job in enumerate(jobs):
-            try:
-                if self._force:
-                    raise LookupError
-                outcomes[index] = Outcome(job.name, receipts[index].recall(), skipped=True)
-            except LookupError:
-                pending[index] = job
+        entries = [CacheEntry(job.call, job.inputs, job.output) for job in jobs]
+        outcomes = {}
+        for index, job in enumerate([] if self._force else jobs):
+            with suppress(LookupError):
+                outcomes[index] = Outcome(job.name, entries[index].load(), skipped=True)
+        pending = {index: job for index, job in enumerate(jobs) if index not in outcomes}
         for index, outcome in progress(self._execute(pending), title, len(pending), "job", delay=0):
             output = jobs[index].output
             if outcome.error is None and output and not output.exists():
                 cause = f"{output} is not here; workers must share this machine's files"
                 outcome = Outcome(outcome.name, error=cause)
             if outcome.error is None:
-                receipts[index].keep(outcome.value)
+                entries[index].save(outcome.value)
             outcomes[index] = outcome
         return [outcomes[index] for index in range(len(jobs))]
 
@@ -134,7 +143,7 @@ class JobRunner:
         return executor
 
     def _release(self, exception: tuple[Any, ...] = (None, None, None)) -> None:
-        """The pool is shown the exception, since after an interrupt it stops its workers."""
+        """Close the pool or the client. Given an interrupt, the pool stops its workers."""
         self._executor = None
         self._resources.__exit__(*exception)
 

@@ -1,4 +1,6 @@
+import fnmatch
 import json
+import re
 import shutil
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from rat_core import Tracker
 from rat_core.formats.datasets import open_sequences
 from rat_core.formats.results import read_results
+from rat_core.tracking.settings import DECLARED, PRESETS
 
 
 @pytest.fixture
@@ -157,3 +160,13 @@ def test_new_images_under_a_custom_imdir_are_tracked_again(rat, pictured, out, f
     assert [skipped(), skipped()] == [False, True]
     shutil.copy(images / "000040.png", images / "000001.png")
     assert not skipped()
+
+
+def test_help_says_which_presets_read_each_setting(rat):
+    text = rat("track", "--help").out
+    groups = re.findall(r"^settings read by (.*):\n((?:  .*\n)*)", text, re.MULTILINE)
+    for setting in DECLARED:
+        option = f"\n  --{setting.name.replace('_', '-')}[ ,]"
+        (title,) = [title for title, options in groups if re.search(option, f"\n{options}")]
+        patterns = title.replace("every preset", "*").split(", ")
+        assert {name for p in patterns for name in fnmatch.filter(PRESETS, p)} == {*setting.presets}

@@ -1,4 +1,4 @@
-"""What went wrong in a sequence: each true identity's timeline, and the costliest failures."""
+"""A sequence's errors: each true object's timeline, and the longest failures."""
 
 import base64
 from collections.abc import Iterator
@@ -21,20 +21,13 @@ _CROP_SIDE = 160  # px
 _COLOURS = {"switch": SWITCH, "miss": MISSED, "false": FALSE}
 
 
-class _Sighting(NamedTuple):
-    """A box worth looking at."""
-
-    frame: int
-    box: NDArray[np.float64]
-
-
 class _Failure(NamedTuple):
     kind: str
-    frames: int  # how many it spoils
+    frames: int  # how many it affects
     what: str
     first: int
     last: int
-    sightings: list[_Sighting]
+    boxes: dict[int, NDArray[np.float64]]  # to show, by frame
 
 
 def explain(saved: SavedResults, classes: list[str]) -> dict[str, Any]:
@@ -58,7 +51,7 @@ def explain(saved: SavedResults, classes: list[str]) -> dict[str, Any]:
                 "sequence": sequence.name,
                 "first": numbers[failure.first],
                 "last": numbers[failure.last],
-                "crops": [{"frame": numbers[frame], "jpeg": jpeg} for frame, jpeg in pictures],
+                "crops": pictures,
             }
             for failure, pictures in zip(worst, crops, strict=True)
         ],
@@ -68,10 +61,10 @@ def explain(saved: SavedResults, classes: list[str]) -> dict[str, Any]:
 def _rows_by_id(ids: NDArray[np.int64], among: NDArray[np.bool_]) -> Iterator[NDArray[np.int64]]:
     rows = np.flatnonzero(among)
     rows = rows[np.argsort(ids[rows], kind="stable")]
-    return _stretches(rows, ids[rows])
+    return _segments(rows, ids[rows])
 
 
-def _stretches(rows: NDArray[np.int64], *keys: NDArray[Any]) -> Iterator[NDArray[np.int64]]:
+def _segments(rows: NDArray[np.int64], *keys: NDArray[Any]) -> Iterator[NDArray[np.int64]]:
     """The rows, cut wherever any of the keys changes."""
     if len(rows):
         yield from np.split(rows, np.flatnonzero(np.diff(keys).any(axis=0)) + 1)
@@ -92,10 +85,8 @@ def _track_ids(matching: Matching, rows: NDArray[np.int64]) -> NDArray[np.int64]
 def _timeline(matching: Matching, rows: NDArray[np.int64], numbers: list[int]) -> dict[str, Any]:
     frames = matching.truth.frames
     spans = []
-    for part in _stretches(rows, _track_ids(matching, rows), _unbroken(rows, frames)):
-        track = (
-            None if matching.partner[part[0]] == UNMATCHED else int(_track_ids(matching, part)[0])
-        )
+    for part in _segments(rows, _track_ids(matching, rows), _unbroken(rows, frames)):
+        track = int(_track_ids(matching, part)[0]) if matching.partner[part[0]] >= 0 else None
         spans.append([numbers[frames[part[0]]], numbers[frames[part[-1]]], track])
     return {
         "id": int(matching.truth.ids[rows[0]]),
@@ -106,54 +97,53 @@ def _timeline(matching: Matching, rows: NDArray[np.int64], numbers: list[int]) -
 
 
 def _switches(matching: Matching, identities: list[NDArray[np.int64]]) -> Iterator[_Failure]:
-    """A switch spoils the shorter of the stretches on its two sides."""
+    """A switch counts the shorter of the segments on its two sides."""
     truth = matching.truth
     for rows in identities:
         rows = rows[matching.partner[rows] != UNMATCHED]
-        for before, after in pairwise(_stretches(rows, _track_ids(matching, rows))):
+        for before, after in pairwise(_segments(rows, _track_ids(matching, rows))):
             ends = np.array([before[-1], after[0]])
             if matching.switched[after[0]]:
                 old, new = _track_ids(matching, ends)
                 what = f"object {truth.ids[after[0]]} went from track {old} to track {new}"
-                sightings = [_Sighting(int(truth.frames[row]), truth.boxes[row]) for row in ends]
-                cost = min(len(before), len(after))
-                yield _Failure(
-                    "switch", cost, what, sightings[0].frame, sightings[1].frame, sightings
-                )
+                first, last = truth.frames[ends].tolist()
+                boxes = {first: truth.boxes[ends[0]], last: truth.boxes[ends[1]]}
+                yield _Failure("switch", min(len(before), len(after)), what, first, last, boxes)
 
 
 def _misses(matching: Matching, identities: list[NDArray[np.int64]]) -> Iterator[_Failure]:
     for rows in identities:
         what = f"object {matching.truth.ids[rows[0]]} had no track"
-        yield from _lapses("miss", what, matching.truth, rows[matching.partner[rows] == UNMATCHED])
+        yield from _unmatched(
+            "miss", what, matching.truth, rows[matching.partner[rows] == UNMATCHED]
+        )
 
 
 def _false(matching: Matching) -> Iterator[_Failure]:
     for rows in _rows_by_id(matching.tracks.ids, matching.false):
         what = f"track {matching.tracks.ids[rows[0]]} matched no object"
-        yield from _lapses("false", what, matching.tracks, rows)
+        yield from _unmatched("false", what, matching.tracks, rows)
 
 
-def _lapses(kind: str, what: str, table: BoxTable, rows: NDArray[np.int64]) -> Iterator[_Failure]:
-    for part in _stretches(rows, _unbroken(rows, table.frames)):
+def _unmatched(
+    kind: str, what: str, table: BoxTable, rows: NDArray[np.int64]
+) -> Iterator[_Failure]:
+    for part in _segments(rows, _unbroken(rows, table.frames)):
         middle = part[len(part) // 2]
-        sighting = _Sighting(table.frames[middle], table.boxes[middle])
-        yield _Failure(
-            kind, len(part), what, table.frames[part[0]], table.frames[part[-1]], [sighting]
-        )
+        boxes = {int(table.frames[middle]): table.boxes[middle]}
+        yield _Failure(kind, len(part), what, table.frames[part[0]], table.frames[part[-1]], boxes)
 
 
-def _crops(sequence: Sequence, failures: list[_Failure]) -> list[list[tuple[int, str]]]:
-    """Each failure's sightings as frame and JPEG, from one pass over the images."""
-    crops: list[list[tuple[int, str]]] = [[] for _ in failures]
-    frames = sorted({int(sighting.frame) for failure in failures for sighting in failure.sightings})
-    for frame, image in zip(
-        frames, sequence.images(frames) if sequence.images else (), strict=False
-    ):
+def _crops(sequence: Sequence, failures: list[_Failure]) -> list[list[dict[str, Any]]]:
+    """Each failure's boxes as frame number and JPEG, from one pass over the images."""
+    crops: list[list[dict[str, Any]]] = [[] for _ in failures]
+    frames = sorted({frame for failure in failures for frame in failure.boxes})
+    images = sequence.images(frames) if sequence.images else ()
+    for frame, image in zip(frames, images, strict=False):
         for failure, pictures in zip(failures, crops, strict=True):
-            for sighting in failure.sightings:
-                if sighting.frame == frame and image is not None:
-                    pictures.append((frame, _crop(image, sighting.box, _COLOURS[failure.kind])))
+            if frame in failure.boxes and image is not None:
+                jpeg = _crop(image, failure.boxes[frame], _COLOURS[failure.kind])
+                pictures.append({"frame": int(sequence.frame_numbers[frame]), "jpeg": jpeg})
     return crops
 
 

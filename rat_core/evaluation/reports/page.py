@@ -1,26 +1,32 @@
 """One self-contained HTML page about one or more runs."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from rat_core.evaluation.reports.failures import WORST
+from rat_core.evaluation.reports.failures import WORST, explain
 from rat_core.evaluation.reports.tables import COLUMNS, format_figure, score_rows
+from rat_core.evaluation.saved_runs import Runs, map_runs
 from rat_core.evaluation.scoring import Scores
 from rat_core.files import atomic_path
+from rat_core.jobs.runner import JobRunner
 
 Explanations = Mapping[str, Mapping[str, Any]]  # by run, then sequence: the result of `explain`
 
 _LOWER_IS_BETTER = ("IDSW", "FP", "FN", "ML")
-_FAILURE_TITLES = {"switch": "Identity switches", "miss": "Misses", "false": "False tracks"}
+_FAILURE_TITLES = {"switch": "ID switches", "miss": "Misses", "false": "False positives"}
 
 
 def write_report(
-    path: Path, title: str, runs: Mapping[str, Scores], explanations: Explanations
+    path: Path, title: str, files: Runs, runs: Mapping[str, Scores], runner: JobRunner
 ) -> None:
-    """Write the page. It runs no script and loads nothing; users' names in it stay text."""
+    """Find the errors in each run's results `files`, and write them with the scores in `runs`."""
+    explanations = map_runs(
+        runner, files, "Finding errors", lambda run: partial(explain, classes=runs[run].classes)
+    )
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,

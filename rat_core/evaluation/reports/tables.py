@@ -1,7 +1,8 @@
-"""Scores as text, for a terminal or a spreadsheet."""
+"""Scores as text, for a terminal, a spreadsheet or a program."""
 
 import csv
 import io
+import json
 from collections.abc import Iterator, Mapping
 
 from rat_core.evaluation.scoring import COUNTS, PERCENTAGES, Scores, Summary
@@ -44,6 +45,12 @@ def format_table(scores: Scores) -> str:
         for row in rows
     ]
     return "\n".join([f"Rules: {scores.benchmark}", *lines, *scores.notes])
+
+
+def format_json(runs: Mapping[str, Scores], by_run: bool) -> str:
+    """Every run's scores under "runs", or without `by_run` the only run's."""
+    content = {run: scores.to_json() for run, scores in runs.items()}
+    return json.dumps({"runs": content} if by_run else content.popitem()[1], indent=2)
 
 
 def format_csv(runs: Mapping[str, Scores]) -> str:

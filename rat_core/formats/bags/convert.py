@@ -19,9 +19,10 @@ from rat_core.formats.table import BoxTable
 FRAME_ID = "camera"
 
 
-def convert(source: Source, path: Path, storage: str, *, images: bool) -> dict[str, int]:
-    """Read a sequence and write its bag, as one job."""
-    return write_bag(source.open(), path, storage, images=images)
+def convert(source: Source, path: Path, storage: str, *, images: bool) -> str:
+    """Read a sequence, write its bag, and return a summary line."""
+    counts = write_bag(source.open(), path, storage, images=images)
+    return f"{path}: " + ", ".join(f"{count:,} on {topic}" for topic, count in counts.items())
 
 
 def write_bag(
