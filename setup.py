@@ -17,6 +17,8 @@ REQUIRED = [
     "numba>=0.59,<0.69",  # rat_core/kernels.py uses its internals
     "numpy>=1.23",
     "onnxruntime>=1.17",
+    # Later ones abort on a Jetson whose power mode switches cores off. 1.20 ends at Python 3.13.
+    "onnxruntime<1.21; 'tegra' in platform_release and python_version < '3.14'",
     "platformdirs>=2.5",
     "pyyaml>=5.4",
     "rosbags>=0.11.9",

@@ -1,8 +1,10 @@
 """Multi-object tracking from boxes, without ROS."""
 
 import os
+import platform
 from typing import TYPE_CHECKING, Any
 
+from rat_core.cores import check_offline_cores
 from rat_core.errors import InputError
 
 if TYPE_CHECKING:
@@ -14,6 +16,8 @@ __all__ = ["InputError", "Ram", "Tracker", "Tracks"]
 
 # ONNX Runtime reads this as it loads. Without it, its wheels send usage events to Microsoft.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+if platform.machine() == "aarch64":
+    check_offline_cores()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""The errors that are not a fault in this package."""
+"""Errors whose cause is outside this package: bad input, a GPU fault or an interrupt."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ class GpuError(RuntimeError):
 
 @contextmanager
 def plain_interrupts() -> Iterator[None]:
-    """Numba wraps an interrupt that lands in a kernel in SystemErrors. Raise it as it was."""
+    """Re-raise Ctrl-C or an exit during a kernel, which Numba wraps in `SystemError`s."""
     try:
         yield
     except SystemError as error:

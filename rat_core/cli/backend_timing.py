@@ -16,11 +16,13 @@ from rat_core.tracking.tracker import Tracker
 
 CROWDS = (20, 200, 1000)  # objects
 FRAMES = 100
-SETTLING = 10  # frames that are not timed
+WARM_UP = 10  # frames that are not timed
 COMPARED = 5  # the last frames
 
 
 class Measurement(NamedTuple):
+    """A back end's time per frame, in microseconds, on a simulated crowd of one size."""
+
     objects: int
     network_us: float  # median, with padding and copies
     frame_us: float  # median of the whole `Tracker.update`
@@ -28,20 +30,30 @@ class Measurement(NamedTuple):
 
 
 def measure(backend: Backend, cpu: Backend, objects: int, frames: int = FRAMES) -> Measurement:
-    watched = _Watched(backend)
-    tracker = Tracker(LearnedAssociator(watched))
-    watched.seconds.clear()
+    """Track a simulated crowd with the default tracker, and time it.
+
+    Args:
+        backend: Runs the network that is timed.
+        cpu: Runs the same network, for the outputs to be compared with.
+        objects: The size of the crowd.
+        frames: How many frames are timed, after the warm-up.
+    """
+    timed = _TimedBackend(backend)
+    tracker = Tracker(LearnedAssociator(timed))
+    timed.seconds.clear()
     seconds = []
-    for boxes, scores, stamp in crowd(objects, SETTLING + frames):
+    for boxes, scores, stamp in crowd(objects, WARM_UP + frames):
         start = perf_counter()
         tracker.update(boxes, scores, stamp)
         seconds.append(perf_counter() - start)
-    worst = max(disagreement(backend.run(each), cpu.run(each)) for each in watched.inputs)
-    network, frame = (1e6 * median(each[SETTLING:]) for each in (watched.seconds, seconds))
+    worst = max(disagreement(backend.run(each), cpu.run(each)) for each in timed.inputs)
+    network, frame = (1e6 * median(each[WARM_UP:]) for each in (timed.seconds, seconds))
     return Measurement(objects, network, frame, worst)
 
 
-class _Watched:
+class _TimedBackend:
+    """Wraps a back end, and keeps each run's duration and the latest inputs."""
+
     def __init__(self, backend: Backend) -> None:
         self.name, self.fallback, self._backend = backend.name, backend.fallback, backend
         self.seconds: list[float] = []

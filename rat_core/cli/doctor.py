@@ -1,4 +1,4 @@
-"""`rat doctor`."""
+"""`rat doctor`: the installed versions, and each back end's speed and agreement with the CPU."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from rat_core.cli import options
 from rat_core.errors import InputError
+from rat_core.extras import is_installed
 from rat_core.runtime.names import BACKENDS
 
 if TYPE_CHECKING:
@@ -94,28 +95,37 @@ def _examine(name: str, model: ModelFile, frames: int) -> dict[str, Any]:
     }
 
 
+def package_version(name: str) -> str | None:
+    """Return the version of an installed Python distribution, or None if there is none."""
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None
+
+
 def _versions() -> dict[str, str | None]:
-    versions = {
+    return {
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
-        "ros": os.environ.get("ROS_DISTRO"),
+        "ros": _ros(),
         "gpu": _gpu(),
+        **{package: package_version(package) for package in PACKAGES},
     }
-    for package in PACKAGES:
-        try:
-            versions[package] = metadata.version(package)
-        except metadata.PackageNotFoundError:
-            versions[package] = None
-    return versions
+
+
+def _ros() -> str | None:
+    """The distribution's name if one is sourced. A ROS from wheels has none, so rclpy's version."""
+    rclpy = package_version("rclpy")
+    return os.environ.get("ROS_DISTRO") or (rclpy and f"rclpy {rclpy}")
 
 
 def _gpu() -> str | None:
-    try:
-        from rat_core.runtime.cudart import gpu_name
-
-        return gpu_name()
-    except ImportError:
+    if not is_installed("cuda.bindings"):
         return "not looked for, as that needs cuda-bindings"
+    from rat_core.runtime.cudart import gpu_name
+
+    try:
+        return gpu_name()
     except RuntimeError:
         return None
 

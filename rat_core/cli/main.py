@@ -1,7 +1,7 @@
-"""Choosing a command, and turning its failures into one line and an exit code.
+"""The `rat` command: it picks a subcommand, and turns a failure into one line and an exit code.
 
-A command is a module with `EXAMPLES`, `add_arguments(parser)` and `run(args)`. Only the chosen
-one is imported, and it imports what is slow inside `run`, so that help comes at once.
+A subcommand is a module with `EXAMPLES`, `add_arguments(parser)` and `run(args)`. It imports slow
+packages, such as NumPy, inside `run`, so that help comes at once.
 """
 
 import argparse
@@ -10,42 +10,46 @@ import multiprocessing
 import os
 import signal
 import sys
-from enum import IntEnum
-from importlib import import_module
 
+from rat_core.cli import (
+    adapt,
+    convert,
+    demo,
+    doctor,
+    evaluate,
+    export,
+    export_appearance,
+    render,
+    replay,
+    reproduce,
+    track,
+    train,
+    tune,
+)
+from rat_core.cli.exit_codes import Exit
 from rat_core.errors import InputError, plain_interrupts
+from rat_core.extras import EXTRA_OF_PACKAGE, install_command, is_installed
 
 COMMANDS = {
-    "demo": "Simulate a drive, track it, and show its scores and a video",
-    "track": "Track recorded detections, and write results ready for submission",
-    "evaluate": "Score results against ground truth",
-    "render": "Draw tracks and their errors into a video",
-    "adapt": "Fit the default model to your own recordings, without labels",
-    "train": "Train a model",
-    "tune": "Search for the settings that score best on your data",
-    "export-appearance": "Make an appearance network from a pretrained timm backbone",
-    "reproduce": "Repeat the experiments of the RATracker paper",
-    "convert": "Turn a sequence, with its ground truth and images, into a ROS 2 bag",
-    "replay": "Track a bag without ROS, and score it if there is ground truth",
-    "export": "Write a model's ONNX graph, or build its TensorRT engine ahead of time",
-    "doctor": "Show what is installed, and whether each back end agrees and how fast it is",
-}
-_EXTRA_OF_PACKAGE = {
-    "trackeval": "eval",
-    "scipy": "eval",
-    "optuna": "eval",
-    "jinja2": "eval",
-    "cv2": "eval",
-    "dask": "cluster",
-    "distributed": "cluster",
-    "timm": "train",
-    "torch": "train",
-    "onnx": "train",
-    "safetensors": "train",
-    "onnxscript": "train",
-    "matplotlib": "paper",
-    "sklearn": "paper",
-    "tensorrt": "tensorrt",
+    "demo": (demo, "Simulate a drive, track it, and show its scores and a video"),
+    "track": (track, "Track recorded detections, and write results ready for submission"),
+    "evaluate": (evaluate, "Score results against ground truth"),
+    "render": (render, "Draw tracks and their errors into a video"),
+    "adapt": (adapt, "Fit the default model to your own recordings, without labels"),
+    "train": (train, "Train a model"),
+    "tune": (tune, "Search for the settings that score best on your data"),
+    "export-appearance": (
+        export_appearance,
+        "Make an appearance network from a pretrained timm backbone",
+    ),
+    "reproduce": (reproduce, "Repeat the experiments of the RATracker paper"),
+    "convert": (convert, "Turn a sequence, with its ground truth and images, into a ROS 2 bag"),
+    "replay": (replay, "Track a bag without ROS, and score it if there is ground truth"),
+    "export": (export, "Write a model's ONNX graph, or build its TensorRT engine ahead of time"),
+    "doctor": (
+        doctor,
+        "Show what is installed, and whether each back end agrees and how fast it is",
+    ),
 }
 _EPILOG = """\
 `rat COMMAND --help` gives a command's options and examples.
@@ -55,19 +59,8 @@ finished, 4 an extra is not installed, 130 interrupted
 """
 
 
-class Exit(IntEnum):
-    """Exit codes. Python itself uses 1, for an uncaught exception."""
-
-    DONE = 0
-    BAD_INPUT = 2
-    SOME_FAILED = 3
-    MISSING_EXTRA = 4
-    INTERRUPTED = 130
-    PIPE_CLOSED = 141
-
-
 def main(arguments: list[str] | None = None) -> int:
-    """Run `rat` with the given arguments, or those of the process."""
+    """Run `rat` with the given arguments, or those of the process. Return the exit code."""
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may not fit the locale's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -88,10 +81,10 @@ def main(arguments: list[str] | None = None) -> int:
         return _fail(cause, Exit.BAD_INPUT)
     except ModuleNotFoundError as error:
         package = (error.name or "").partition(".")[0]
-        if package not in _EXTRA_OF_PACKAGE:
+        if package not in EXTRA_OF_PACKAGE or is_installed(package):  # not missing, but broken
             raise
-        install = f"pip install 'rat_tracker_ros[{_EXTRA_OF_PACKAGE[package]}]'"
-        return _fail(f"this needs {package}; install it with: {install}", Exit.MISSING_EXTRA)
+        advice = f"this needs {package}; install it with: {install_command(package)}"
+        return _fail(advice, Exit.MISSING_EXTRA)
     except KeyboardInterrupt:
         return _fail("interrupted", Exit.INTERRUPTED)
     finally:
@@ -110,13 +103,14 @@ def _parser(chosen: list[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "rat", description="Multi-object tracking.", epilog=_EPILOG, formatter_class=layout
     )
+    version = doctor.package_version("rat_tracker_ros") or "(not installed)"
+    parser.add_argument("--version", action="version", version=f"rat {version}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
+    for name, (module, summary) in COMMANDS.items():
         command = commands.add_parser(
             name, help=summary, description=f"{summary}.", formatter_class=layout
         )
         if name in chosen:
-            module = import_module(f"rat_core.cli.{name.replace('-', '_')}")
             module.add_arguments(command)
             examples = module.EXAMPLES.strip("\n").replace("%", "%%")
             command.epilog = f"examples:\n{examples}"

@@ -9,7 +9,6 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +16,7 @@ import yaml
 
 from rat_core.cli import options
 from rat_core.errors import InputError
+from rat_core.extras import install_command, is_installed
 from rat_core.formats.bags.folder import STORAGES, is_bag, maker_of, name_bags, require_bag
 
 if TYPE_CHECKING:
@@ -32,7 +32,6 @@ EXAMPLES = """
   rat replay drive --tracks /other_tracker/tracks  judge tracks that are in the bag already
   rat replay fleet/ -o tracked/ --scheduler tcp://127.0.0.1:8786
 """
-_NO_SCORER = "that needs trackeval; install it with: pip install 'rat_tracker_ros[eval]'"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -128,7 +127,8 @@ def _truth(args: Namespace) -> Truth | None:
     if args.no_score:
         return None
     if args.truth is None:
-        return Truth(why_unused=None if find_spec("trackeval") else _NO_SCORER)
+        advice = f"that needs trackeval; install it with: {install_command('trackeval')}"
+        return Truth(why_unused=None if is_installed("trackeval") else advice)
     import trackeval  # noqa: F401  (a missing extra should show before any work is done)
 
     path = Path(args.truth)

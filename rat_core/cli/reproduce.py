@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from rat_core.cli import options
-from rat_core.cli.main import Exit
+from rat_core.cli.exit_codes import Exit
 from rat_core.errors import InputError
 from rat_core.papers.ratracker.experiments import DATA_SETS, TABLES
 from rat_core.papers.ratracker.recipe import Recipe

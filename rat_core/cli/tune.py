@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from rat_core.cli import options
-from rat_core.cli.main import Exit
+from rat_core.cli.exit_codes import Exit
 from rat_core.errors import InputError
 
 EXAMPLES = """

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Callable, Sequence
 from functools import cache
-from importlib.util import find_spec
 from typing import Any, Protocol
 
 import numpy as np
 
 from rat_core.errors import InputError
+from rat_core.extras import install_command, is_installed
 from rat_core.runtime.guard import GuardedBackend, self_check
 from rat_core.runtime.model_file import ModelFile
 from rat_core.runtime.names import parse_backend
@@ -20,7 +20,6 @@ _PACKAGES = {
     "tensorrt": ("tensorrt", "cuda.bindings", "onnx"),
     "cuda": ("torch", "safetensors", "onnx"),
 }
-_EXTRAS = {"tensorrt": "tensorrt", "cuda": "train"}
 
 
 class Backend(Protocol):
@@ -94,7 +93,7 @@ def open_backend(
     if runtime == "auto":
         return _tensorrt_or_cpu(name, model, example)
     if absent := absence(runtime):
-        install = f"pip install 'rat_tracker_ros[{_EXTRAS[runtime]}]'"
+        install = install_command(_PACKAGES[runtime][0])
         raise InputError(f"the back end {name!r} cannot run: {absent}; try {install}")
     try:
         return GpuBackend(name, model, example)
@@ -106,7 +105,7 @@ def open_backend(
 def absence(runtime: str) -> str | None:
     """Which package this GPU runtime lacks, if any. Found without importing them."""
     for package in _PACKAGES[runtime]:
-        if not (find_spec(package.partition(".")[0]) and find_spec(package)):
+        if not is_installed(package):
             return f"the package {package} is not installed"
     return None
 

@@ -25,6 +25,13 @@ def test_a_missing_back_end_is_an_error_only_when_asked_for(rat):
     assert ran.code == 2 and "is not installed" in ran.err
 
 
+def test_ros_is_found_without_a_distribution_name(rat, monkeypatch):
+    pytest.importorskip("rclpy")
+    monkeypatch.delenv("ROS_DISTRO", raising=False)
+    report = rat("doctor", "--backend", "cpu", "--frames", 1, "--json").json
+    assert report["versions"]["ros"].startswith("rclpy ")
+
+
 def test_a_disagreement_is_measured():
     class Skewed(CpuBackend):
         def run(self, inputs):

@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -44,6 +46,34 @@ def test_a_missing_extra_is_named_with_its_install_command(mot_folder, package, 
     assert ran.returncode == 4
     assert ran.stderr.endswith(f"pip install 'rat_tracker_ros[{extra}]'\n")
     assert ran.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("package", "arguments", "advice"),
+    [
+        (
+            "cv2",
+            ["render", "a", "-o", "a.mp4", "-j1"],
+            "pip install 'numpy<2' 'opencv-python<4.12'",
+        ),
+        ("trackeval", ["evaluate", ".", "."], "in a separate venv"),
+    ],
+)
+def test_advice_keeps_numpy_1(mot_folder, package, arguments, advice):
+    old_numpy = "import numba, numpy; numpy.__version__ = '1.24.2'"
+    ran = run_after(f"{without(package)}; {old_numpy}", *arguments, cwd=mot_folder)
+    assert ran.returncode == 4 and advice in ran.stderr
+
+
+def test_a_broken_extra_is_not_called_missing(mot_folder):
+    (mot_folder / "trackeval.py").write_text("import trackeval.absent")
+    ran = run_after("", "evaluate", ".", ".", cwd=mot_folder)
+    assert ran.returncode == 1 and "No module named 'trackeval.absent'" in ran.stderr
+
+
+def test_version(rat):
+    version = ElementTree.parse(Path(__file__).parents[2] / "package.xml").findtext("version")
+    assert rat("--version") == (0, f"rat {version}\n", "")
 
 
 def test_tracking_needs_no_extra_and_survives_an_ascii_locale(mot_folder):
