@@ -10,7 +10,7 @@ from rat_core.formats.bags.storage import DETECTIONS_TYPE, BagWriter
 from rat_core.formats.datasets import open_sequences
 from rat_core.formats.messages.cdr import Header, write_detections
 from rat_core.formats.sequence import Sequence
-from rat_core.simulation.crowd import RATE, Stream, sightings
+from rat_core.simulation.crowd import RATE, Stream, labelled_crowd
 
 SCORE_CUT = 0.1
 RAT = [sys.executable, "-m", "rat_core.cli"]
@@ -58,7 +58,7 @@ def write_bag(path: Path, stream: Stream) -> None:
 
 def write_sequence(folder: Path, count: int, frames: int) -> None:
     """A crowd as a MOTChallenge sequence. Its ground truth is its detections, by person."""
-    boxes, scores, people = map(np.concatenate, zip(*sightings(count, frames), strict=True))
+    boxes, scores, people = map(np.concatenate, zip(*labelled_crowd(count, frames), strict=True))
     numbers = np.repeat(np.arange(1, frames + 1), count)
     sides = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
     for name, ids, last in (("det", -np.ones_like(people), scores), ("gt", people, scores > 0)):

@@ -1,4 +1,4 @@
-"""Putting a scene, a frame rate and a detector together."""
+"""Simulated clips: a scene, a frame rate and a detector put together."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,95 +6,97 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rat_core.simulation.detector import (
-    Habits,
-    Proposals,
-    detect,
-    draw_habits,
-    scores_for,
-    true_boxes,
-)
+from rat_core.simulation import detector
+from rat_core.simulation.detector import Proposals
 from rat_core.simulation.labelled import Clip, LabelledFrame
-from rat_core.simulation.occlusion import Sight, look
+from rat_core.simulation.occlusion import Visibility, measure_visibility
 from rat_core.simulation.people import stage, street
 from rat_core.simulation.plane import plane
-from rat_core.simulation.sampler import Chance, draw_stamps, sigmoid
+from rat_core.simulation.sampler import Sampler, draw_stamps, sigmoid
 from rat_core.simulation.traffic import drive
-from rat_core.simulation.world import Kind, View
+from rat_core.simulation.world import Kind, Scene
 
 CLASS_NAMES = np.array(["person", "car", "other"], object)
 CLIP_FRAMES = 330
 EMBEDDING_SIZE = 12
 
 
-class Genre(NamedTuple):
-    scene: Callable[[Chance], View]
+class Scenario(NamedTuple):
+    draw: Callable[[Sampler], Scene]
     share: float
     usual_rates: tuple[float, ...]  # Hz; a fifth of the clips take any from 2 to 60
 
 
-GENRES = {
-    "street": Genre(street, 0.38, (30, 30, 25, 15, 10, 10, 5, 5)),
-    "stage": Genre(stage, 0.26, (30, 25, 20, 20, 20, 15, 10)),
-    "drive": Genre(drive, 0.22, (30, 15, 10, 10, 10, 5)),
-    "plane": Genre(plane, 0.14, (30, 30, 10, 5)),
+SCENARIOS = {
+    "street": Scenario(street, 0.38, (30, 30, 25, 15, 10, 10, 5, 5)),
+    "stage": Scenario(stage, 0.26, (30, 25, 20, 20, 20, 15, 10)),
+    "drive": Scenario(drive, 0.22, (30, 15, 10, 10, 10, 5)),
+    "plane": Scenario(plane, 0.14, (30, 30, 10, 5)),
 }
 
 
-def simulate_clip(seed: int | Sequence[int], genre: str | None = None, cues: bool = True) -> Clip:
-    """Any scene before any detector. With `cues`, some clips have warps or embeddings."""
+def simulate_clip(
+    seed: int | Sequence[int], scenario: str | None = None, cues: bool = True
+) -> Clip:
+    """A random scene of 8 to 18 s, seen by a random detector.
+
+    Args:
+        seed: Fixes the whole clip.
+        scenario: A key of `SCENARIOS`; None draws one.
+        cues: Whether some clips also get camera-motion warps or embeddings.
+    """
     generator = np.random.default_rng(seed)
-    genre = genre or generator.choice(list(GENRES), p=[each.share for each in GENRES.values()])
-    rate = generator.choice(GENRES[genre].usual_rates)
+    shares = [each.share for each in SCENARIOS.values()]
+    scenario = scenario or generator.choice(list(SCENARIOS), p=shares)
+    rate = generator.choice(SCENARIOS[scenario].usual_rates)
     if generator.random() < 0.2:
         rate = np.exp(generator.uniform(np.log(2), np.log(60)))
-    chance = Chance(generator, draw_stamps(generator, rate, np.clip(CLIP_FRAMES / rate, 8, 18)))
-    view, sight = _in_sight(GENRES[genre].scene(chance))
-    proposals = detect(chance, draw_habits(chance), view, sight)
-    scores = scores_for(chance, proposals.evidence)
-    classes = _classes(chance, view, proposals) if chance.happens(0.35) else None
-    warps = _estimated_warps(chance, view) if cues and chance.happens(0.2) else None
-    embeddings = _embeddings(chance, sight, proposals) if cues and chance.happens(0.2) else None
-    return _clip(chance, view, sight, proposals, scores, classes, warps, embeddings)
+    rng = Sampler(generator, draw_stamps(generator, rate, np.clip(CLIP_FRAMES / rate, 8, 18)))
+    scene, visibility = _with_visibility(SCENARIOS[scenario].draw(rng))
+    proposals = detector.detect(rng, detector.draw_profile(rng), scene, visibility)
+    scores = detector.scores_for(rng, proposals.logits)
+    classes = _classes(rng, scene, proposals) if rng.happens(0.35) else None
+    warps = _estimated_warps(rng, scene) if cues and rng.happens(0.2) else None
+    embeddings = _embeddings(rng, visibility, proposals) if cues and rng.happens(0.2) else None
+    return _clip(rng, scene, visibility, proposals, scores, classes, warps, embeddings)
 
 
 def simulate_drive(seed: int, seconds: float, rate: float = 20.0) -> Clip:
-    """An ordinary street before a good detector, with classes by name."""
-    chance = Chance(np.random.default_rng(seed), np.arange(max(int(seconds * rate), 1)) / rate)
-    view, sight = _in_sight(drive(chance, busy=1))
-    proposals = detect(chance, Habits(), view, sight)
-    classes = CLASS_NAMES[_classes(chance, view, proposals)]
-    return _clip(chance, view, sight, proposals, 0.95 * sigmoid(proposals.evidence), classes)
+    """A drive along an ordinary street at `rate` Hz, with a good detector and class names."""
+    rng = Sampler(np.random.default_rng(seed), np.arange(max(int(seconds * rate), 1)) / rate)
+    scene, visibility = _with_visibility(drive(rng, busy=1))
+    proposals = detector.detect(rng, detector.DetectorProfile(), scene, visibility)
+    classes = CLASS_NAMES[_classes(rng, scene, proposals)]
+    return _clip(rng, scene, visibility, proposals, 0.95 * sigmoid(proposals.logits), classes)
 
 
-def _in_sight(view: View) -> tuple[View, Sight]:
-    width, height = view.image_size
-    kinds = view.kinds.astype(np.int64)
-    return replace(view, kinds=kinds), look(
-        view.boxes, view.depths, kinds, float(width), float(height)
-    )
+def _with_visibility(scene: Scene) -> tuple[Scene, Visibility]:
+    kinds, (width, height) = scene.kinds.astype(np.int64), map(float, scene.image_size)
+    visibility = measure_visibility(scene.boxes, scene.depths, kinds, width, height)
+    return replace(scene, kinds=kinds), visibility
 
 
 def _clip(
-    chance: Chance,
-    view: View,
-    sight: Sight,
+    rng: Sampler,
+    scene: Scene,
+    visibility: Visibility,
     proposals: Proposals,
     scores: np.ndarray,
     classes: np.ndarray | None,
     warps: np.ndarray | None = None,
     embeddings: np.ndarray | None = None,
 ) -> Clip:
-    truth = true_boxes(view, sight)
-    is_labelled = (view.kinds <= Kind.VEHICLE) & (sight.inside > 0.08)
-    is_labelled &= truth[..., 3] - truth[..., 1] > 0.02 * view.image_size[1]
-    is_labelled &= sight.visible > (0.03 if view.visible_only else -1)
-    names = CLASS_NAMES[np.minimum(view.kinds, len(CLASS_NAMES) - 1)]
-    has_image = chance.happens(chance.among(1, 1, 1, 1, chance.uniform(0.3, 0.8)), len(truth))
+    truth = detector.true_boxes(scene, visibility)
+    is_labelled = (scene.kinds <= Kind.VEHICLE) & (visibility.inside > 0.08)
+    is_labelled &= truth[..., 3] - truth[..., 1] > 0.02 * scene.image_size[1]
+    is_labelled &= visibility.visible > (0.03 if scene.visible_only else -1)
+    names = CLASS_NAMES[np.minimum(scene.kinds, len(CLASS_NAMES) - 1)]
+    has_image = rng.happens(rng.choice(1, 1, 1, 1, rng.uniform(0.3, 0.8)), len(truth))
     frames = []
-    for index, stamp in enumerate(chance.stamps.tolist()):
+    for index, stamp in enumerate(rng.stamps.tolist()):
         kept = np.flatnonzero(proposals.is_kept[index] & np.isfinite(scores[index]))
         labelled = np.flatnonzero(is_labelled[index])
+        has_both_images = has_image[index - 1 : index + 1].all()
         frames.append(
             LabelledFrame(
                 stamp,
@@ -105,50 +107,48 @@ def _clip(
                 truth[index, labelled],
                 labelled,
                 names[labelled],
-                warps[index]
-                if warps is not None and has_image[index - 1 : index + 1].all()
-                else None,
+                warps[index] if warps is not None and has_both_images else None,
                 embeddings[index, kept] if embeddings is not None and has_image[index] else None,
             )
         )
-    return Clip(frames, view.image_size)
+    return Clip(frames, scene.image_size)
 
 
-def _classes(chance: Chance, view: View, proposals: Proposals) -> np.ndarray:
-    """Right as a rule, with spells of confusion when the evidence is weak."""
-    columns = proposals.evidence.shape[1]
-    kinds = np.resize(np.r_[view.kinds, view.kinds, 0] % 2, columns)
-    urge = chance.curve(0.3, columns) + 0.5 * chance.white(columns) - 0.2 * proposals.evidence
-    return np.where(urge > chance.uniform(1, 3), 2, kinds)
+def _classes(rng: Sampler, scene: Scene, proposals: Proposals) -> np.ndarray:
+    """Mostly right, with spells of confusion while the logit is low."""
+    columns = proposals.logits.shape[1]
+    kinds = np.resize(np.r_[scene.kinds, scene.kinds, 0] % 2, columns)
+    pull = rng.curve(0.3, columns) + 0.5 * rng.noise(columns) - 0.2 * proposals.logits
+    return np.where(pull > rng.uniform(1, 3), 2, kinds)
 
 
-def _estimated_warps(chance: Chance, view: View) -> np.ndarray:
+def _estimated_warps(rng: Sampler, scene: Scene) -> np.ndarray:
     """A real estimate explains the slow motion, and adds about as much jitter as it removes."""
-    warps = view.warps.copy()
+    warps = scene.warps.copy()
     shifts = warps[:, :, 2]
-    jitter = 0.2 + chance.uniform(0, 0.7) * np.abs(np.diff(shifts, axis=0)).mean(axis=0)
-    shifts *= chance.uniform(0.8, 1.15) + 0.1 * chance.curve(1.0, 2)
-    shifts += np.minimum(jitter, 3) * chance.white(2)
-    false_zoom = chance.among(0, 0.01, 0.05) * chance.curve(1.5, 1) * chance.steps[:, None]
+    jitter = 0.2 + rng.uniform(0, 0.7) * np.abs(np.diff(shifts, axis=0)).mean(axis=0)
+    shifts *= rng.uniform(0.8, 1.15) + 0.1 * rng.curve(1.0, 2)
+    shifts += np.minimum(jitter, 3) * rng.noise(2)
+    false_zoom = rng.choice(0, 0.01, 0.05) * rng.curve(1.5, 1) * rng.steps[:, None]
     warps[:, [0, 1], [0, 1]] += false_zoom
-    shifts -= false_zoom * view.image_size / 2
-    warps[chance.happens(chance.among(0, 0.02), len(warps))] = np.eye(2, 3)
+    shifts -= false_zoom * scene.image_size / 2
+    warps[rng.happens(rng.choice(0, 0.02), len(warps))] = np.eye(2, 3)
     return warps
 
 
-def _embeddings(chance: Chance, sight: Sight, proposals: Proposals) -> np.ndarray:
-    """From useless to excellent. They drift, and take on the look of whoever is in front."""
-    (frames, columns), count = proposals.evidence.shape, sight.visible.shape[1]
-    looks = chance.normal(size=(count, EMBEDDING_SIZE)) * chance.among(0, 0.5, 1, 1, 1, 1)
-    is_twin = chance.happens(chance.uniform(0, 0.5), (count, 1))  # as dark coats are
-    looks = np.where(is_twin, looks[:1] + 0.4 * looks, looks)
-    looks = looks + chance.spread(0.1, 0.6) * chance.curve(
-        chance.spread(2, 8), count, EMBEDDING_SIZE
-    )
-    rivals = np.take_along_axis(looks, sight.rivals[..., None], axis=1)
-    looks += chance.uniform(0.4, 1) * (1 - sight.visible[..., None]) * (rivals - looks)
-    clutter = chance.normal(size=(frames, columns - 2 * count, EMBEDDING_SIZE))
-    looks = np.concatenate([looks, looks, clutter], axis=1)
-    blur = chance.spread(0.1, 0.7) * (2 - sigmoid(proposals.evidence))[..., None]
-    shared = chance.uniform(0, 2) * chance.normal(size=EMBEDDING_SIZE)
-    return looks + blur * chance.white(columns, EMBEDDING_SIZE) + shared
+def _embeddings(rng: Sampler, visibility: Visibility, proposals: Proposals) -> np.ndarray:
+    """Embeddings of random quality, which drift and mix with those of an occluding neighbour."""
+    (frames, columns), count = proposals.logits.shape, visibility.visible.shape[1]
+    embeddings = rng.normal(size=(count, EMBEDDING_SIZE)) * rng.choice(0, 0.5, 1, 1, 1, 1)
+    is_twin = rng.happens(rng.uniform(0, 0.5), (count, 1))  # as dark coats are
+    embeddings = np.where(is_twin, embeddings[:1] + 0.4 * embeddings, embeddings)
+    drift, period = rng.log_uniform(0.1, 0.6), rng.log_uniform(2, 8)
+    embeddings = embeddings + drift * rng.curve(period, count, EMBEDDING_SIZE)
+    neighbours = np.take_along_axis(embeddings, visibility.neighbours[..., None], axis=1)
+    mixing = rng.uniform(0.4, 1) * (1 - visibility.visible[..., None])
+    embeddings += mixing * (neighbours - embeddings)
+    clutter = rng.normal(size=(frames, columns - 2 * count, EMBEDDING_SIZE))
+    embeddings = np.concatenate([embeddings, embeddings, clutter], axis=1)
+    blur = rng.log_uniform(0.1, 0.7) * (2 - sigmoid(proposals.logits))[..., None]
+    shared = rng.uniform(0, 2) * rng.normal(size=EMBEDDING_SIZE)
+    return embeddings + blur * rng.noise(columns, EMBEDDING_SIZE) + shared

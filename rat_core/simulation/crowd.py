@@ -1,4 +1,4 @@
-"""A made-up crowd of any size, for timing."""
+"""A synthetic crowd of any size, for timing."""
 
 from collections.abc import Iterator
 
@@ -14,12 +14,12 @@ def crowd(count: int, frames: int) -> Stream:
 
     Boxes jitter. In each frame one person in twenty is missed, and one box in ten is weak.
     """
-    seen = enumerate(sightings(count, frames))
+    seen = enumerate(labelled_crowd(count, frames))
     return [(boxes, scores, 1 + frame / RATE) for frame, (boxes, scores, _) in seen]
 
 
-def sightings(count: int, frames: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Each frame's boxes, their scores, and whose they are."""
+def labelled_crowd(count: int, frames: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Each frame's (count, 4) boxes, their scores, and their true ids."""
     rng, people = np.random.default_rng(0), round(count / 0.95)
     starts = rng.uniform(0, 200 * people**0.5, (people, 2))
     speeds, sizes = rng.normal(0, 30, (people, 2)), rng.uniform(35, 65, (people, 1)) * [1, 2.4]

@@ -8,7 +8,7 @@ from rat_core.formats.sequence import Image, Sequence
 from rat_core.formats.table import BoxTable
 from rat_core.simulation.clips import simulate_drive
 
-# The simulator knows of objects that no camera could make out. These limits are after KITTI's.
+# Objects below these limits, which follow KITTI's, are not scored.
 MIN_HEIGHT = 25  # px
 MIN_VISIBLE = 0.5  # of a box's area
 
@@ -29,7 +29,7 @@ def demo_drive(seed: int, seconds: float) -> Sequence:
         return [np.where(part == "person", "pedestrian", part) for part in column(name)]
 
     truth = column("truth_boxes")
-    scored = [_can_be_made_out(boxes, clip.image_size) for boxes in truth]
+    scored = [_is_scored(boxes, clip.image_size) for boxes in truth]
     return Sequence(
         "drive",
         len(clip.frames),
@@ -54,7 +54,7 @@ def paint_truth(sequence: Sequence, indices: Iterable[int]) -> Iterator[Image]:
         yield image
 
 
-def _can_be_made_out(boxes: np.ndarray, image_size: tuple[int, int]) -> np.ndarray:
+def _is_scored(boxes: np.ndarray, image_size: tuple[int, int]) -> np.ndarray:
     width, height = image_size
     in_front = np.full((height // _CELL, width // _CELL), _NOBODY, np.int16)
     for row, block in _far_to_near(boxes / _CELL, in_front):

@@ -10,7 +10,7 @@ from rat_core.formats.table import BoxTable
 
 
 class LabelledFrame(NamedTuple):
-    """A detection whose identity is not among `truth_ids` is a false alarm that persists."""
+    """A frame's detections and truth. An identity not in `truth_ids` is a lasting false alarm."""
 
     stamp: float
     boxes: np.ndarray
@@ -28,12 +28,12 @@ class LabelledFrame(NamedTuple):
 class Clip:
     frames: list[LabelledFrame]
     image_size: tuple[int, int] | None = None
-    # Pseudo identities may be pieces of an object's life, and say nothing of what is real.
+    # Pseudo identities come from a tracker: they may be fragments, or follow false alarms.
     is_pseudo: bool = False
 
 
 def as_sequence(clip: Clip, name: str) -> Sequence:
-    """For scoring."""
+    """The clip as a sequence with ground truth, which can be scored."""
     frames = clip.frames
     has_classes = frames[0].classes is not None
     detections = BoxTable.from_frames(

@@ -1,4 +1,4 @@
-"""Who hides whom, worked out on a coarse mask over each box."""
+"""Occlusion between boxes, worked out on a coarse mask over each."""
 
 from typing import NamedTuple
 
@@ -13,18 +13,19 @@ BODY_MARGIN = 0.1  # of a person's box on either side is see-through
 HEAD_HEIGHT, HEAD_MARGIN = 0.15, 0.3
 
 
-class Sight(NamedTuple):
+class Visibility(NamedTuple):
     inside: np.ndarray  # (T, N) the share of the box within the image
     visible: np.ndarray  # (T, N) the share of that which nothing hides
     visible_boxes: np.ndarray  # (T, N, 4) around what is not hidden
-    rivals: np.ndarray  # (T, N) the object that overlaps it most, or itself
+    neighbours: np.ndarray  # (T, N) the object that overlaps it most, or itself
 
 
 @kernel
-def look(
+def measure_visibility(
     boxes: np.ndarray, depths: np.ndarray, kinds: np.ndarray, width: float, height: float
-) -> Sight:
-    sight = Sight(
+) -> Visibility:
+    """The visibility of (T, N, 4) boxes at (T, N) depths, in an image of this size (px)."""
+    visibility = Visibility(
         np.zeros(depths.shape),
         np.zeros(depths.shape),
         boxes.copy(),
@@ -35,28 +36,28 @@ def look(
         here = boxes[frame]
         for body in range(len(kinds)):
             box = box_in_row(here, body)
-            sight.rivals[frame, body] = body
+            visibility.neighbours[frame, body] = body
             if depths[frame, body] < np.inf:
-                sight.inside[frame, body] = intersection(box, image) / area(box)
-        present: np.ndarray = np.flatnonzero(sight.inside[frame])
+                visibility.inside[frame, body] = intersection(box, image) / area(box)
+        present: np.ndarray = np.flatnonzero(visibility.inside[frame])
         for body in present:
             box, most, is_touched = box_in_row(here, body), 0.0, False
             for other in present:
                 other_box = box_in_row(here, other)
                 shared = intersection(box, other_box)
-                if other == body or shared == 0 or kinds[other] == Kind.DECOY:
+                if other == body or shared == 0 or kinds[other] == Kind.DISTRACTOR:
                     continue
                 overlap = shared / (area(box) + area(other_box) - shared)
-                if overlap > most and kinds[other] != Kind.SCENERY:
-                    most, sight.rivals[frame, body] = overlap, other
+                if overlap > most and kinds[other] != Kind.OCCLUDER:
+                    most, visibility.neighbours[frame, body] = overlap, other
                 if depths[frame, other] < depths[frame, body]:
                     if not is_touched:
                         mask[:], is_touched = 1, True
                     _hide_behind(mask, box, other_box, kinds[other] == Kind.PERSON)
-            sight.visible[frame, body] = mask.sum() / mask.size if is_touched else 1.0
-            if is_touched and sight.visible[frame, body] > 0:
-                store_in_row(sight.visible_boxes[frame], body, _around_visible(mask, box))
-    return sight
+            visibility.visible[frame, body] = mask.sum() / mask.size if is_touched else 1.0
+            if is_touched and visibility.visible[frame, body] > 0:
+                store_in_row(visibility.visible_boxes[frame], body, _around_visible(mask, box))
+    return visibility
 
 
 @kernel

@@ -7,8 +7,8 @@ import numpy as np
 from rat_core.kernels import kernel
 
 
-class Chance:
-    """A seeded generator that knows the clip's stamps, so curves are the same at any frame rate."""
+class Sampler:
+    """A seeded generator that knows the clip's T stamps (s), so curves suit any frame rate."""
 
     def __init__(self, generator: np.random.Generator, stamps: np.ndarray) -> None:
         self.generator, self.stamps = generator, stamps
@@ -18,15 +18,14 @@ class Chance:
     def happens(self, probability: Any, size: Any = None) -> Any:
         return self.generator.random(size) < probability
 
-    def spread(self, low: float, high: float, size: Any = None) -> Any:
-        """Uniform in the logarithm."""
+    def log_uniform(self, low: float, high: float, size: Any = None) -> Any:
         return np.exp(self.uniform(np.log(low), np.log(high), size))
 
-    def among(self, *options: Any) -> Any:
+    def choice(self, *options: Any) -> Any:
         return options[self.generator.integers(len(options))]
 
     def curve(self, period: float, *shape: int, bursts: float = 0.0) -> np.ndarray:
-        """(frames, *shape) smooth noise of about unit variance that changes in `period` seconds.
+        """(T, *shape) smooth noise of about unit variance that changes in `period` seconds.
 
         `bursts` makes it heavy-tailed: calm for the most part, with sudden swings.
         """
@@ -37,7 +36,8 @@ class Chance:
         values = _spline(knots, self.stamps / period, self.uniform(size=count))
         return values.reshape(len(self.stamps), *shape)
 
-    def white(self, *shape: int) -> np.ndarray:
+    def noise(self, *shape: int) -> np.ndarray:
+        """(T, *shape) white noise of unit variance."""
         return self.generator.standard_normal((len(self.stamps), *shape), np.float32)
 
     def integrate(self, rates: np.ndarray) -> np.ndarray:
@@ -45,7 +45,7 @@ class Chance:
 
 
 def draw_stamps(generator: np.random.Generator, rate: float, seconds: float) -> np.ndarray:
-    """Regular as a rule; now and then with jitter, lost frames or bursts of loss."""
+    """Stamps (s) at `rate` Hz. Some clips get jitter, lost frames or bursts of loss."""
     count = int(rate * seconds)
     stamps, kept = np.arange(count) / rate, np.ones(count, bool)
     if generator.random() < 0.2:

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from rat_core.geometry.boxes import Box, iou
-from rat_core.simulation.clips import GENRES, simulate_clip
-from rat_core.simulation.occlusion import look
+from rat_core.simulation.clips import SCENARIOS, simulate_clip
+from rat_core.simulation.occlusion import measure_visibility
 from rat_core.simulation.world import Kind
 
 
@@ -12,11 +12,11 @@ def test_a_seed_fixes_the_clip():
     assert np.array_equal(first, again) and not np.array_equal(first, other)
 
 
-@pytest.mark.parametrize("genre", GENRES)
-def test_detections_are_sound_and_lie_on_their_objects(genre):
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_detections_are_sound_and_lie_on_their_objects(scenario):
     overlaps = []
     for seed in range(12):
-        frames = simulate_clip(seed, genre).frames
+        frames = simulate_clip(seed, scenario).frames
         assert (np.diff([frame.stamp for frame in frames]) > 0).all()
         for frame in frames[::10]:
             assert (
@@ -35,7 +35,9 @@ def test_detections_are_sound_and_lie_on_their_objects(genre):
 
 def test_the_nearer_box_hides_the_further():
     boxes = np.array([[[0.0, 0, 100, 100], [50, 0, 150, 100], [950, 0, 1050, 100]]])
-    sight = look(boxes, np.array([[5.0, 9, 9]]), np.full(3, Kind.VEHICLE), 1000.0, 1000.0)
-    assert sight.visible[0].tolist() == [1, 0.5, 1]
-    assert sight.inside[0].tolist() == [1, 1, 0.5]
-    assert sight.visible_boxes[0, 1].tolist() == [100, 0, 150, 100]
+    visibility = measure_visibility(
+        boxes, np.array([[5.0, 9, 9]]), np.full(3, Kind.VEHICLE), 1000.0, 1000.0
+    )
+    assert visibility.visible[0].tolist() == [1, 0.5, 1]
+    assert visibility.inside[0].tolist() == [1, 1, 0.5]
+    assert visibility.visible_boxes[0, 1].tolist() == [100, 0, 150, 100]
