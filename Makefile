@@ -13,7 +13,7 @@ ifeq ($(ROS_DISTRO),humble)
 export ROS_LOCALHOST_ONLY := 1
 endif
 
-.PHONY: demo test test-bounds test-gpu lint benchmark stress
+.PHONY: demo test test-bounds test-quickstart test-gpu lint benchmark stress
 
 demo: $(VENV)/.demo
 	@$(RUN) if python -c "import rclpy, vision_msgs" 2>/dev/null; then \
@@ -29,6 +29,10 @@ test: $(VENV)/.develop
 # The tests that reach every kernel, again with an index out of range raising an error.
 test-bounds: $(VENV)/.develop
 	$(RUN) NUMBA_BOUNDSCHECK=1 pytest test/geometry test/tracking test/vision test/formats/test_cdr*.py
+
+# docs/quickstart.md on Debian's own Python. It needs the packages in tools/debian-packages.txt.
+test-quickstart: $(VENV)/.develop
+	$(RUN) RAT_QUICKSTART=1 pytest test/node/test_quickstart.py
 
 # In the Python that is active, since a Jetson's TensorRT and PyTorch come with its system.
 test-gpu:
