@@ -1,54 +1,58 @@
 """Start a tracker in each camera's namespace, with ids that do not collide."""
 
+from pathlib import Path
+
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
-from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
-from launch_ros.actions import Node
-from launch_ros.substitutions import FindPackageShare
+from launch.actions import (
+    DeclareLaunchArgument,
+    GroupAction,
+    IncludeLaunchDescription,
+    OpaqueFunction,
+)
+from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch.substitutions import LaunchConfiguration
 
 IDS_PER_CAMERA = 100_000_000
 MAX_CAMERAS = 2**32 // IDS_PER_CAMERA  # a point cloud's id field has 32 bits
-TOPICS = ("detections", "image", "camera_info", "embeddings")
+TRACKER = Path(__file__).with_name("tracker.launch.py")
+# Each tracker inherits these.
+ARGUMENTS = [
+    *(
+        (topic, topic, "Its name within each namespace")
+        for topic in ("detections", "image", "camera_info", "embeddings")
+    ),
+    ("tf", "/tf", "Transforms that change"),
+    ("tf_static", "/tf_static", "Fixed transforms"),
+    ("config", "", "Parameter file; empty for the package's config/tracker.yaml"),
+    ("use_sim_time", "", "true to take the time from /clock; empty leaves the parameter as it is"),
+]
 
 
-def trackers(context: LaunchContext) -> list[Node]:
+def trackers(context: LaunchContext) -> list[IncludeLaunchDescription]:
     cameras = LaunchConfiguration("cameras").perform(context).replace(",", " ").split()
     if not 0 < len({name.strip("/") for name in cameras}) == len(cameras) <= MAX_CAMERAS:
         raise ValueError(f"cameras must be 1 to {MAX_CAMERAS} different names, not {cameras}")
+    fixed = {"tracks": "tracks", "ueanet": "", "rviz": "false"}  # whatever a parent has set
     return [
-        Node(
-            package="rat_tracker_ros",
-            executable="tracker_node",
-            namespace=camera,
-            parameters=[
-                LaunchConfiguration("config"),
-                {
-                    "use_sim_time": LaunchConfiguration("use_sim_time"),
-                    "first_id": index * IDS_PER_CAMERA + 1,
-                },
+        IncludeLaunchDescription(
+            PythonLaunchDescriptionSource(str(TRACKER)),
+            launch_arguments=[
+                ("namespace", camera),
+                ("first_id", str(index * IDS_PER_CAMERA + 1)),
+                *fixed.items(),
             ],
-            remappings=[(topic, LaunchConfiguration(topic)) for topic in TOPICS],
-            output="screen",
         )
         for index, camera in enumerate(cameras)
     ]
 
 
 def generate_launch_description() -> LaunchDescription:
-    config = PathJoinSubstitution([FindPackageShare("rat_tracker_ros"), "config", "tracker.yaml"])
-    return LaunchDescription(
-        [
-            DeclareLaunchArgument("cameras", description="Their namespaces, as in front,rear"),
-            *(
-                DeclareLaunchArgument(
-                    topic, default_value=topic, description="Its name within each namespace"
-                )
-                for topic in TOPICS
-            ),
-            DeclareLaunchArgument("config", default_value=config, description="Parameter file"),
-            DeclareLaunchArgument(
-                "use_sim_time", default_value="false", description="Take the time from /clock"
-            ),
-            OpaqueFunction(function=trackers),
+    declarations = [
+        DeclareLaunchArgument(name, default_value=default, description=description)
+        for name, default, description in [
+            ("cameras", None, "Their namespaces, as in front,rear"),
+            *ARGUMENTS,
         ]
-    )
+    ]
+    # The group keeps these defaults from reaching the rest of a parent launch file.
+    return LaunchDescription([GroupAction([*declarations, OpaqueFunction(function=trackers)])])

@@ -1,10 +1,17 @@
 """Play a bag through a live tracker, losing no message, and record the result."""
 
-from launch import LaunchDescription
+from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument
+from launch.events.process import ProcessExited
 from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
 from launch_ros.actions import Node
 from launch_ros.substitutions import FindPackageShare
+
+
+def fail_with_node(event: ProcessExited, context: LaunchContext) -> None:
+    """Without this, `ros2 launch` exits with 0 although nothing was recorded."""
+    if event.returncode and not context.is_shutdown:
+        raise RuntimeError(f"the replay failed with exit code {event.returncode}")
 
 
 def generate_launch_description() -> LaunchDescription:
@@ -32,6 +39,7 @@ def generate_launch_description() -> LaunchDescription:
                     *([f"--{name}=", LaunchConfiguration(name)] for name, _, _ in options),
                 ],
                 output="screen",
+                on_exit=fail_with_node,
             ),
         ]
     )

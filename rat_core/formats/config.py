@@ -14,7 +14,8 @@ from rat_core.tracking.settings import DECLARED, Settings
 CONFIG_FORMAT = 1
 NODE_NAME = "tracker"
 
-Parameters = dict[str, Any]
+Parameters = dict[str, Any]  # by dotted name
+Sections = dict[str, Parameters]  # by absolute node name, which may hold wildcards
 
 _SETTINGS = tuple(setting.name for setting in DECLARED)
 _KEYWORDS = ("preset", "model", "backend", *_SETTINGS)
@@ -65,6 +66,11 @@ def dump_settings(keywords: Mapping[str, Any]) -> str:
     return yaml.safe_dump({"/**": {"ros__parameters": section}}, sort_keys=False)
 
 
+def require_section(path: Path | str, node: str) -> None:
+    """Refuse a file that ROS would ignore for `node`, a full name such as "/front/tracker"."""
+    _sections_for(node, _sections(path), path)
+
+
 def _read(path: Path | str, namespace: str | None, is_wanted: Callable[[str], bool]) -> Parameters:
     sections = _sections(path)
     nodes = _tracker_nodes(sections)
@@ -82,8 +88,7 @@ def _read(path: Path | str, namespace: str | None, is_wanted: Callable[[str], bo
     return first
 
 
-def _sections(path: Path | str) -> dict[str, Parameters]:
-    """The parameters under each node name, which is made absolute and may hold wildcards."""
+def _sections(path: Path | str) -> Sections:
     try:
         loader = yaml.SafeLoader(Path(path).read_bytes())
         root = loader.get_single_node()
@@ -94,7 +99,7 @@ def _sections(path: Path | str) -> dict[str, Parameters]:
         raise InputError(f"cannot read the settings in {path}: {error}") from error
     if not any("ros__parameters" in keys for keys, _ in leaves):
         return {"/**": {".".join(keys): value for keys, value in leaves}}
-    sections: dict[str, Parameters] = {}
+    sections: Sections = {}
     for keys, value in leaves:
         if "ros__parameters" not in keys:
             raise InputError(f"{path}: {'.'.join(keys)} is not under a node's ros__parameters")
@@ -118,7 +123,7 @@ def _leaves(
         yield keys, loader.construct_object(node, deep=True)
 
 
-def _tracker_nodes(sections: dict[str, Parameters]) -> list[str]:
+def _tracker_nodes(sections: Sections) -> list[str]:
     """The names of the nodes that may be the tracker. Their namespaces may hold wildcards."""
     nodes = [node for node in sections if node.endswith(f"/{NODE_NAME}")]
     nodes = nodes or [node for node in sections if _is_mostly_settings(sections[node])]
@@ -141,13 +146,16 @@ def _matches(pattern: str, node: str) -> bool:
     return re.fullmatch(regex, node) is not None
 
 
-def _merge(sections: dict[str, Parameters], node: str, path: Path | str) -> Parameters:
-    """The parameters that one node gets, with their names checked."""
+def _sections_for(node: str, sections: Sections, path: Path | str) -> Sections:
     own = {pattern: section for pattern, section in sections.items() if _matches(pattern, node)}
     if not own:
-        raise InputError(
-            f"{path} has no section for a node called {NODE_NAME}, only {', '.join(sections)}"
-        )
+        raise InputError(f"{path} has no section for {node}, only {', '.join(sections)}")
+    return own
+
+
+def _merge(sections: Sections, node: str, path: Path | str) -> Parameters:
+    """The parameters that one node gets, with their names checked."""
+    own = _sections_for(node, sections, path)
     merged = {}
     for pattern, section in own.items():
         is_shared = pattern.endswith("*") and len(own) < len(sections)

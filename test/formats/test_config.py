@@ -81,7 +81,7 @@ def test_only_the_trackers_sections_of_a_robots_file_count(tmp_path, text):
         (OTHERS + robot(__ALL="max_hiden: 3"), "no setting 'max_hiden'"),
         (robot(__ALL="min_hits: 3"), "no setting 'min_hits'"),
         ("min_hits: 3", "no setting 'min_hits'"),
-        (OTHERS, "no section for a node called tracker, only /yolo, /amcl"),
+        (OTHERS, "no section for /tracker, only /yolo, /amcl"),
         (OTHERS + "max_hidden: 1.5", "max_hidden is not under"),
         (robot(__a__tracker="first_id: 2", __b__tracker="max_hidden: 1"), "/a/tracker and /b/"),
         ("a: &a {b: *a}", "cannot read"),

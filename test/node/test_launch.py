@@ -6,17 +6,25 @@ import pytest
 
 pytest.importorskip("launch_ros", reason="launch_ros is not installed")
 
+from rcl_interfaces.srv import GetParameters
 from vision_msgs.msg import Detection2DArray
 
 from rat_core.formats.bags.storage import DETECTIONS_TYPE, BagReader, BagWriter
 from rat_core.formats.messages.cdr import Header, write_detections
 
 A = [100, 100, 150, 200]
+LIVE = ["tracker.launch.py", "cameras.launch.py"]
 
 
 def launch(install, name, **arguments):
     pairs = (f"{key}:={value}" for key, value in arguments.items())
     return install.command("ros2", "launch", "--noninteractive", "rat_tracker_ros", name, *pairs)
+
+
+def failure(command):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert done.returncode
+    return done.stdout + done.stderr
 
 
 def first_id(robot, detections, tracks):
@@ -34,13 +42,67 @@ def first_id(robot, detections, tracks):
 def test_one_tracker_takes_its_namespace_topics_and_file(install, new_robot, tmp_path):
     robot, config = new_robot, tmp_path / "my config.yaml"
     config.write_text("/**:\n  ros__parameters:\n    first_id: 42\n")
-    arguments = {"detections": "yolo/boxes", "tracks": "objects", "use_sim_time": "true"}
+    arguments = {"detections": "camera/boxes", "tracks": "objects", "use_sim_time": "true"}
     robot.run(
         launch(install, "tracker.launch.py", namespace=robot.namespace, config=config, **arguments)
     )
-    assert first_id(robot, "yolo/boxes", "objects") == 42
+    assert first_id(robot, "camera/boxes", "objects") == 42
     assert robot.progress()["clock_ns"] == 0
     assert robot.stop() == 0 and "finished cleanly" in robot.log
+
+
+def parameters(robot, *names):
+    return robot.call("get_parameters", GetParameters, names=names).values
+
+
+def in_namespace(robot, name):
+    """The arguments with which a launch file puts its one tracker in the robot's namespace."""
+    return {"cameras" if name == "cameras.launch.py" else "namespace": robot.namespace}
+
+
+@pytest.mark.parametrize("name", LIVE)
+def test_sim_time_is_taken_from_the_config_and_tf_is_remapped(install, new_robot, tmp_path, name):
+    robot, config = new_robot, tmp_path / "config.yaml"
+    config.write_text("/**:\n  ros__parameters:\n    use_sim_time: true\n")
+    arguments = {"config": config, "tf": "my_tf", "tf_static": "my_static"}
+    robot.run(launch(install, name, **arguments, **in_namespace(robot, name)))
+    assert parameters(robot, "use_sim_time")[0].bool_value
+    robot.wait(lambda: robot.node.count_subscribers(f"{robot.namespace}/my_static"))
+
+
+@pytest.mark.parametrize("name", LIVE)
+def test_a_parents_parameters_and_arguments_are_respected(install, new_robot, tmp_path, name):
+    robot, parent = new_robot, tmp_path / "parent.launch.xml"
+    ((argument, namespace),) = in_namespace(robot, name).items()
+    parent.write_text(f"""<launch>
+      <set_parameter name="use_sim_time" value="true"/>
+      <set_parameter name="camera.height" value="1.5"/>
+      <include file="{install.share}/launch/{name}">
+        <arg name="{argument}" value="{namespace}"/>
+      </include>
+      <arg name="config" default="mine"/>
+      <log message="config is $(var config)"/>
+    </launch>""")
+    robot.run(install.command("ros2", "launch", "--noninteractive", parent))
+    sim_time, height = parameters(robot, "use_sim_time", "camera.height")
+    assert sim_time.bool_value and height.double_value == 1.5
+    robot.stop()
+    assert "config is mine" in robot.log
+
+
+@pytest.mark.parametrize("name", [*LIVE, "replay.launch.py"])
+def test_a_config_that_does_not_exist_is_an_error(install, tmp_path, name):
+    with BagWriter(tmp_path / "drive") as bag:
+        bag.write("/detections", DETECTIONS_TYPE, 1, write_detections(Header(1), [A], [1], ["car"]))
+    others = {"cameras": "front", "bag": tmp_path / "drive", "output": tmp_path / "out"}
+    assert "confg.yaml" in failure(launch(install, name, config="confg.yaml", **others))
+
+
+def test_a_config_for_another_node_is_an_error(install, tmp_path):
+    config = tmp_path / "config.yaml"
+    config.write_text("tracker:\n  ros__parameters:\n    first_id: 42\n")
+    command = launch(install, "tracker.launch.py", config=config, namespace="robot")
+    assert "no section for /robot/tracker, only /tracker" in failure(command)
 
 
 def test_several_cameras_get_different_ids(install, new_robot):
