@@ -20,12 +20,7 @@ LONGEST_DRIVE = 120  # s
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        default=Path("demo"),
-        metavar="DIR",
-        help="gets the bags and the video (default: demo)",
+        "-o", "--output", type=Path, default="demo", metavar="DIR", help="folder (default: demo)"
     )
     parser.add_argument("--seed", type=int, default=SEED, help=f"which drive (default: {SEED})")
     parser.add_argument("--seconds", type=float, default=20, help="its length (default: 20)")
@@ -66,7 +61,7 @@ def run(args: Namespace) -> None:
 
 
 def _replay_live(drive: Path, tracked: Path) -> None:
-    """In a process of its own, as this package imports no ROS."""
+    """Replay through the live node, in another process because rat_core imports no ROS."""
     command = [sys.executable, "-m", "rat_tracker_ros.replay_node", str(drive), "-o", str(tracked)]
     with subprocess.Popen(command) as player:
         try:

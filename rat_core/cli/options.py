@@ -128,6 +128,11 @@ def add_data_argument(parser: ArgumentParser) -> None:
     )
 
 
+def add_output_option(parser: ArgumentParser, metavar: str, meaning: str) -> None:
+    """The required -o."""
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar=metavar, help=meaning)
+
+
 def add_data_options(parser: ArgumentParser, *, detections: bool = True) -> None:
     """How to read the data."""
     group = parser.add_argument_group("data")

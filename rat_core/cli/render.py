@@ -17,21 +17,10 @@ EXAMPLES = """
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_data_argument(parser)
     parser.add_argument(
-        "results",
-        type=Path,
-        nargs="?",
-        metavar="RESULTS",
-        help="the tracks to draw (default: track the data now)",
+        "results", type=Path, nargs="?", metavar="RESULTS", help="tracks (default: track the data)"
     )
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        required=True,
-        metavar="PATH",
-        help="a video file, or a folder to get one per sequence",
-    )
-    parser.add_argument("--sequence", metavar="NAME", help="only this one")
+    options.add_output_option(parser, "PATH", "a video file, or a folder for one per sequence")
+    parser.add_argument("--sequence", metavar="NAME", help="render only this sequence")
     parser.add_argument("--no-errors", action="store_true", help="ignore the ground truth")
     options.add_classes_option(parser)
     options.add_data_options(parser)
@@ -48,9 +37,8 @@ def run(args: Namespace) -> int:
     found = options.sources(args, with_detections=not args.results, with_truth=not args.no_errors)
     sources = [source for source in found if args.sequence in (None, source.name)]
     if not sources:
-        raise InputError(
-            f"no sequence {args.sequence}; there are {', '.join(s.name for s in found)}"
-        )
+        names = ", ".join(source.name for source in found)
+        raise InputError(f"no sequence {args.sequence}; there are {names}")
     output = args.output.resolve()
     is_file = bool(output.suffix) and not output.is_dir()
     if is_file:

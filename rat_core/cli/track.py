@@ -1,7 +1,6 @@
 """`rat track`."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from rat_core.cli import options
 from rat_core.errors import InputError
@@ -19,9 +18,7 @@ _FORMATS = {"mot": "MOT17", "kitti": "KITTI", "bdd": "BDD100K", "csv": "plain"}
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_data_argument(parser)
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="DIR", help="the results folder"
-    )
+    options.add_output_option(parser, "DIR", "the results folder")
     parser.add_argument("--format", choices=_FORMATS, help="results format (default: the data's)")
     options.add_interpolation_option(parser)
     options.add_data_options(parser)

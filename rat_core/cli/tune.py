@@ -3,7 +3,6 @@
 import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from pathlib import Path
 
 from rat_core.cli import options
 from rat_core.cli.exit_codes import Exit
@@ -19,14 +18,7 @@ EXAMPLES = """
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_data_argument(parser)
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=Path,
-        required=True,
-        metavar="FILE.yaml",
-        help="parameters for the node and for --config",
-    )
+    options.add_output_option(parser, "FILE.yaml", "parameters for the node and for --config")
     parser.add_argument("--trials", type=int, default=40, help="settings to try (default: 40)")
     parser.add_argument(
         "--hold-out",

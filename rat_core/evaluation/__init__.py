@@ -1,1 +1,1 @@
-"""Running the tracker over recordings, and scoring, explaining and tuning the result."""
+"""Running the tracker over recordings, and scoring, reporting, drawing and tuning it."""

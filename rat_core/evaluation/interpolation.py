@@ -1,4 +1,4 @@
-"""Filling gaps in finished tracks. It looks into the future, so its results are always labelled."""
+"""Interpolating gaps in finished tracks. It uses later frames, so its results carry a note."""
 
 from pathlib import Path
 
@@ -35,24 +35,24 @@ def interpolate(tracks: BoxTable, sequence: Sequence, longest_gap: float) -> Box
 
 
 def interpolation_note(longest_gap: float) -> str:
-    """The label."""
+    """The note that goes with interpolated results."""
     return f"Offline: gaps of up to {longest_gap:g} s were interpolated."
 
 
-def label_results(results: Path, longest_gap: float | None) -> None:
+def save_note(results: Path, longest_gap: float | None) -> None:
     """Record, in a hidden file beside them, whether saved results were interpolated."""
     if longest_gap is None:
-        _label_path(results).unlink(missing_ok=True)
+        _note_path(results).unlink(missing_ok=True)
     else:
         results.parent.mkdir(parents=True, exist_ok=True)
-        _label_path(results).write_text(interpolation_note(longest_gap), encoding="utf-8")
+        _note_path(results).write_text(interpolation_note(longest_gap), encoding="utf-8")
 
 
-def labels_of(results: Path) -> list[str]:
-    """The label of saved results, if they have one."""
-    path = _label_path(results)
+def saved_notes(results: Path) -> list[str]:
+    """The note of saved results, if they have one."""
+    path = _note_path(results)
     return [path.read_text(encoding="utf-8")] if path.is_file() else []
 
 
-def _label_path(results: Path) -> Path:
+def _note_path(results: Path) -> Path:
     return results.with_name(f".{results.name}.interpolated")

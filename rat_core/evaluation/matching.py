@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from rat_core.evaluation.metrics import EPSILON, Overlaps
-from rat_core.evaluation.rules import Rows, scored_rows
+from rat_core.evaluation.rules import overlaps_by_class
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable
 
@@ -47,15 +47,15 @@ def match(sequence: Sequence, tracks: BoxTable, classes: list[str]) -> Matching:
         switched=np.zeros(len(truth), bool),
         false=np.zeros(len(tracks), bool),
     )
-    for name, (true_rows, track_rows) in scored_rows(sequence, tracks).items():
+    for name, overlaps in overlaps_by_class(sequence, tracks):
         if name in classes:
-            overlaps = Overlaps(truth[true_rows], tracks[track_rows], sequence.length)
-            _match_class(overlaps, true_rows, track_rows, matching)
+            _match_class(overlaps, matching)
     matching.false[matching.partner[matching.partner != UNMATCHED]] = False
     return matching
 
 
-def _match_class(overlaps: Overlaps, true_rows: Rows, track_rows: Rows, matching: Matching) -> None:
+def _match_class(overlaps: Overlaps, matching: Matching) -> None:
+    true_rows, track_rows = overlaps.rows
     matching.scored[true_rows] = matching.false[track_rows] = True
     last_track = np.full(len(overlaps.true_sizes), UNMATCHED)
     current_track = last_track.copy()

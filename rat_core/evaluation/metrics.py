@@ -18,6 +18,8 @@ from rat_core.formats.table import BoxTable
 
 EPSILON = np.finfo(float).eps
 Fields = dict[str, Any]  # a metric's results, under TrackEval's names
+Rows = NDArray[np.int64]
+RowPair = tuple[Rows, Rows]  # of the ground truth and of the tracks
 
 
 def box_ious(first: NDArray[np.float64], second: NDArray[np.float64]) -> Any:
@@ -29,24 +31,25 @@ class Overlaps:
     """The pairs of a true box and a track box that overlap. `overlaps[frame]` is its IoU matrix.
 
     Args:
-        truth: The true boxes that are scored.
-        tracks: The track boxes that are scored.
+        truth, tracks: The boxes.
+        rows: The rows of each that are scored, in ascending order.
         length: The number of frames.
     """
 
-    def __init__(self, truth: BoxTable, tracks: BoxTable, length: int) -> None:
-        self.frames = list(zip(truth.slices(length), tracks.slices(length), strict=True))
-        # Ids are renumbered from 0. `sizes` are the numbers of boxes of each id.
+    def __init__(self, truth: BoxTable, tracks: BoxTable, rows: RowPair, length: int) -> None:
+        self.rows, sides = rows, list(zip((truth, tracks), rows, strict=True))
+        self.frames = list(zip(*(table.slices(length, kept) for table, kept in sides), strict=True))
+        # Each scored box's id, renumbered from 0, and each id's number of boxes.
         self.true_ids, self.track_ids = (
-            np.unique(table.ids, return_inverse=True)[1] for table in (truth, tracks)
+            np.unique(table.ids[kept], return_inverse=True)[1] for table, kept in sides
         )
         self.true_sizes, self.track_sizes = np.bincount(self.true_ids), np.bincount(self.track_ids)
-        rows, ious = [np.empty((2, 0), int)], [np.empty(0)]
+        pairs, ious = [np.empty((2, 0), np.int32)], [np.empty(0)]
         for true, found in self.frames:
-            iou = box_ious(truth.boxes[true], tracks.boxes[found])
-            rows.append(np.add(iou.nonzero(), [[true.start], [found.start]]))
+            iou = box_ious(truth.boxes[rows[0][true]], tracks.boxes[rows[1][found]])
+            pairs.append(np.add(iou.nonzero(), [[true.start], [found.start]], dtype=np.int32))
             ious.append(iou[iou != 0])
-        self.true_rows, self.track_rows = np.hstack(rows)
+        self.true_boxes, self.track_boxes = np.hstack(pairs)
         self.ious = np.concatenate(ious)
         self._starts = np.cumsum([len(each) for each in ious]).tolist()
 
@@ -57,14 +60,14 @@ class Overlaps:
         """A value for each pair (P,) as one frame's matrix of true boxes by track boxes."""
         (true, found), pairs = self.frames[frame], slice(*self._starts[frame : frame + 2])
         matrix = np.zeros((true.stop - true.start, found.stop - found.start), values.dtype)
-        places = self.true_rows[pairs] - true.start, self.track_rows[pairs] - found.start
+        places = self.true_boxes[pairs] - true.start, self.track_boxes[pairs] - found.start
         matrix[places] = values[pairs]
         return matrix
 
-    def id_pairs(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+    def id_pairs(self) -> tuple[Rows, Rows, Rows]:
         """The distinct pairs' true ids (K,) and track ids (K,), and each box pair's index (P,)."""
         count = max(len(self.track_sizes), 1)
-        keys = self.true_ids[self.true_rows] * count + self.track_ids[self.track_rows]
+        keys = self.true_ids[self.true_boxes] * count + self.track_ids[self.track_boxes]
         distinct = np.unique(keys)
         return distinct // count, distinct % count, np.searchsorted(distinct, keys)
 
@@ -73,7 +76,7 @@ class _Hota(HOTA):  # type: ignore[misc]
     def score(self, overlaps: Overlaps) -> Fields:
         true, found, pair = overlaps.id_pairs()
         sizes, ious = (overlaps.true_sizes[true], overlaps.track_sizes[found]), overlaps.ious
-        union = sum(np.bincount(r, ious)[r] for r in (overlaps.track_rows, overlaps.true_rows))
+        union = sum(np.bincount(r, ious)[r] for r in (overlaps.track_boxes, overlaps.true_boxes))
         shared = np.bincount(pair, ious / (union - ious) * (union - ious > EPSILON))
         gains = (shared / (sum(sizes) - shared))[pair] * ious
         matched = np.zeros(len(ious) + 1, bool)  # from 1, as 0 stands for boxes that do not overlap

@@ -1,19 +1,17 @@
 """Which boxes each benchmark scores, decided by TrackEval's own preprocessing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from trackeval.datasets import BDD100K, Kitti2DBox, MotChallenge2DBox
 
 from rat_core.errors import InputError
-from rat_core.evaluation.metrics import box_ious
+from rat_core.evaluation.metrics import Overlaps, RowPair, Rows, box_ious
 from rat_core.formats.benchmarks import bdd, kitti, mot
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable, first_repeat
 
-Rows = NDArray[np.int64]
 _BATCH = 200  # frames preprocessed at a time, as TrackEval holds each one's IoU matrix
 
 
@@ -59,24 +57,29 @@ def classes_to_score(
     return [name for name in available if name in wanted] or list(available)
 
 
-def scored_rows(sequence: Sequence, tracks: BoxTable) -> dict[str, tuple[Rows, Rows]]:
-    """For each scored class, the rows of the ground truth and of the tracks that count."""
-    truth, benchmark = sequence.truth, sequence.benchmark
-    if truth is None:
+def overlaps_by_class(sequence: Sequence, tracks: BoxTable) -> Iterator[tuple[str, Overlaps]]:
+    """Each scored class, with the overlaps of the true boxes and track boxes that count for it."""
+    if sequence.truth is None:
         raise InputError(f"{sequence.name} has no ground truth")
+    for name, rows in _scored_rows(sequence, sequence.truth, tracks).items():
+        yield name, Overlaps(sequence.truth, tracks, rows, sequence.length)
+
+
+def _scored_rows(sequence: Sequence, truth: BoxTable, tracks: BoxTable) -> dict[str, RowPair]:
+    benchmark, length = sequence.benchmark, sequence.length
     rules, regions = None, np.zeros(len(truth), bool)  # regions to ignore are not objects
     if benchmark == "KITTI":
         rules, regions = _KittiRules(), np.char.lower(truth.classes) == "dontcare"
     elif benchmark == "BDD100K":
         rules, regions = _BddRules(), truth.scores == 0
-    elif benchmark in mot.CLASS_AWARE:
+    elif benchmark in mot.CLASS_AWARE and (truth.classes != "pedestrian").any():
         rules = _MotRules(benchmark)
     _check_fit(sequence, tracks, "results")
     _check_fit(sequence, truth[~regions] if regions.any() else truth, "ground truth")
-    labelled = np.ones(sequence.length, bool) if sequence.labelled is None else sequence.labelled
-    track_rows = np.flatnonzero(labelled[tracks.frames])
-    if rules is None:
-        return {scored_classes(benchmark)[0]: (np.flatnonzero(truth.scores), track_rows)}
+    labelled = np.ones(length, bool) if sequence.labelled is None else sequence.labelled
+    if rules is None or not length:
+        rows = np.flatnonzero(truth.scores), np.flatnonzero(labelled[tracks.frames])
+        return dict.fromkeys(scored_classes(benchmark), rows)
 
     classes = _class_numbers(truth, rules), _class_numbers(tracks, rules)
     if unknown := truth.classes[(classes[0] == 0) & ~regions].tolist():
@@ -87,17 +90,10 @@ def scored_rows(sequence: Sequence, tracks: BoxTable) -> dict[str, tuple[Rows, R
     elif len(tracks) and not classes[1].any():
         cause = f"the results have none of {benchmark}'s classes, only {tracks.labels[:5]}"
         raise InputError(f"{sequence.name}: {cause}")
-    groups = (
-        (truth, np.flatnonzero(~regions)),
-        (truth, np.flatnonzero(regions)),
-        (tracks, track_rows),
-    )
-    by_frame = [
-        np.split(rows, np.searchsorted(table.frames[rows], np.arange(1, sequence.length)))
-        for table, rows in groups
-    ]
+    groups = (truth, ~regions), (truth, regions), (tracks, labelled[tracks.frames])
+    by_frame = [_rows_by_frame(table, np.flatnonzero(mask), length) for table, mask in groups]
     kept: dict[str, Any] = {name: ([], []) for name in scored_classes(benchmark)}
-    for start in range(0, len(by_frame[0]), _BATCH):
+    for start in range(0, length, _BATCH):
         raw = _raw_data(
             truth, tracks, classes, *(rows[start : start + _BATCH] for rows in by_frame)
         )
@@ -106,6 +102,10 @@ def scored_rows(sequence: Sequence, tracks: BoxTable) -> dict[str, tuple[Rows, R
             true.append(np.vstack(data["gt_dets"])[:, 4].astype(int))
             found.append(np.vstack(data["tracker_dets"])[:, 4].astype(int))
     return {name: (np.hstack(true), np.hstack(found)) for name, (true, found) in kept.items()}
+
+
+def _rows_by_frame(table: BoxTable, rows: Rows, length: int) -> list[Rows]:
+    return [rows[part] for part in table.slices(length, rows)]
 
 
 def _check_fit(sequence: Sequence, table: BoxTable, what: str) -> None:
@@ -124,7 +124,7 @@ def _check_fit(sequence: Sequence, table: BoxTable, what: str) -> None:
 def _raw_data(
     truth: BoxTable,
     tracks: BoxTable,
-    classes: tuple[Rows, Rows],
+    classes: RowPair,
     objects: list[Rows],
     regions: list[Rows],
     found: list[Rows],
@@ -150,7 +150,7 @@ def _raw_data(
     }
 
 
-def _class_numbers(table: BoxTable, rules: Any) -> NDArray[np.int64]:
+def _class_numbers(table: BoxTable, rules: Any) -> Rows:
     """TrackEval's number for each row's class; 0 for one that the benchmark does not know."""
     known = rules.class_name_to_class_id
     return np.array([known.get(name.lower(), 0) for name in table.classes.flat], np.int64)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from rat_core.errors import InputError
-from rat_core.evaluation.interpolation import interpolate, label_results
+from rat_core.evaluation.interpolation import interpolate, save_note
 from rat_core.formats.results import results_name, write_results
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import Source
@@ -128,10 +128,10 @@ def _track_to_file(
     tracks = track_sequence(tracker, sequence, camera=setup.camera, warps=setup.warps)
     if longest_gap:
         tracks = interpolate(tracks, sequence, longest_gap)
-        label_results(path, longest_gap)  # first, so that a crash never leaves them unlabelled
+        save_note(path, longest_gap)  # first, so that a crash never leaves them without it
     write_results(path, tracks, sequence, benchmark)
     if not longest_gap:
-        label_results(path, None)
+        save_note(path, None)
     details = {
         "{:g} Hz": sequence.rate if (np.diff(sequence.times) > 0).any() else 0,
         "{} bad rows dropped": tracker.counters.dropped_rows,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rat_core.errors import InputError
-from rat_core.evaluation.interpolation import interpolate, interpolation_note, labels_of
+from rat_core.evaluation.interpolation import interpolate, interpolation_note, saved_notes
 from rat_core.evaluation.scoring import Measurement, Scores, combine, measure
 from rat_core.formats.results import locate_results, read_results
 from rat_core.formats.sequence import Sequence
@@ -30,7 +30,7 @@ class SavedResults:
     def notes(self) -> list[str]:
         """Notes that say how the tracks were interpolated, if they were."""
         asked = [interpolation_note(self.longest_gap)] if self.longest_gap else []
-        return labels_of(self.path) + asked
+        return saved_notes(self.path) + asked
 
     def open(self) -> tuple[Sequence, BoxTable]:
         """The sequence and its tracks."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from rat_core.errors import InputError
-from rat_core.evaluation.metrics import METRICS, Fields, Overlaps
-from rat_core.evaluation.rules import classes_to_score, scored_classes, scored_rows
+from rat_core.evaluation.metrics import METRICS, Fields
+from rat_core.evaluation.rules import classes_to_score, overlaps_by_class, scored_classes
 from rat_core.formats.datasets import find_sources
 from rat_core.formats.results import locate_results, read_results
 from rat_core.formats.sequence import Sequence
@@ -116,9 +116,7 @@ def score_folders(data: Path | str, results: Path | str, **options: Any) -> Scor
 def measure(sequence: Sequence, tracks: BoxTable) -> Measurement:
     """Compute one sequence's metrics by class, for `combine`."""
     fields = {}
-    for name, (true_rows, track_rows) in scored_rows(sequence, tracks).items():
-        assert sequence.truth is not None
-        overlaps = Overlaps(sequence.truth[true_rows], tracks[track_rows], sequence.length)
+    for name, overlaps in overlaps_by_class(sequence, tracks):
         results = (result for metric in METRICS for result in metric.score(overlaps).items())
         fields[name] = {key: np.asarray(value).tolist() for key, value in results}
     return {

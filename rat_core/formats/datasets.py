@@ -33,7 +33,10 @@ def find_sources(path: Path | str, options: ReadOptions | None = None) -> list[S
 
 
 def open_sequences(path: Path | str, **options: Any) -> list[Sequence]:
-    """Read every sequence at `path`. The keywords are those of `ReadOptions`."""
+    """Read every sequence at `path`, a sequence or a folder of them in any supported format.
+
+    The keywords are the fields of `ReadOptions`, such as `detections`, `fps` and `half`.
+    """
     return [source.open() for source in find_sources(path, ReadOptions(**options))]
 
 

@@ -1,7 +1,6 @@
-"""Tracks on disk, in the form that each benchmark takes as a submission."""
+"""Reading and writing results files, in each benchmark's submission format."""
 
 from pathlib import Path
-from types import ModuleType
 
 from rat_core.errors import InputError
 from rat_core.files import atomic_path
@@ -17,13 +16,13 @@ _FORMATS = {"KITTI": kitti, "BDD100K": bdd, "plain": plain}
 
 def results_name(name: str, benchmark: str) -> str:
     """What the benchmark calls a sequence's results file."""
-    return f"{name}{_format_of(benchmark).SUFFIX}"
+    return f"{name}{_FORMATS.get(benchmark, mot).SUFFIX}"
 
 
 def write_results(path: Path, tracks: BoxTable, sequence: Sequence, benchmark: str) -> None:
     """Write one sequence's tracks in a benchmark's format."""
     with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(_format_of(benchmark).results_text(tracks, sequence))
+        file.writelines(_FORMATS.get(benchmark, mot).results_text(tracks, sequence))
 
 
 def read_results(path: Path, sequence: Sequence) -> BoxTable:
@@ -40,7 +39,7 @@ def read_results(path: Path, sequence: Sequence) -> BoxTable:
 
 
 def locate_results(path: Path, sources: list[Source]) -> dict[str, Path]:
-    """The results file of each sequence. A missing one is an error, as it would lift the score."""
+    """Each sequence's results file. A missing one is an error, as it would raise the score."""
     path = path.resolve()
     if not path.exists():
         raise InputError(f"{path} does not exist")
@@ -69,7 +68,3 @@ def _results_in(folder: Path) -> dict[str, list[Path]]:
         if is_bag(entry) or entry.suffix.lower() in (mot.SUFFIX, plain.SUFFIX, bdd.SUFFIX):
             found.setdefault(bag_name(entry), []).append(entry)
     return found
-
-
-def _format_of(benchmark: str) -> ModuleType:
-    return _FORMATS.get(benchmark, mot)

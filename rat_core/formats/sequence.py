@@ -1,4 +1,4 @@
-"""One recording, whatever format it came from."""
+"""A recorded sequence of frames, independent of its file format."""
 
 from __future__ import annotations
 
@@ -25,17 +25,17 @@ class SequenceFrame(NamedTuple):
     """The arguments of one call to `Tracker.update`."""
 
     index: int  # type: ignore[assignment]
-    stamp: float
-    boxes: NDArray[np.float64]
-    scores: NDArray[np.float64]
-    classes: NDArray[np.str_] | None
-    image: Image | None
-    warp: NDArray[np.float64] | None
+    stamp: float  # s
+    boxes: NDArray[np.float64]  # (N, 4): x1, y1, x2, y2 in pixels
+    scores: NDArray[np.float64]  # (N,)
+    classes: NDArray[np.str_] | None  # (N,)
+    image: Image | None  # (H, W, 3), BGR
+    warp: NDArray[np.float64] | None  # (2, 3), from the previous frame
 
 
 @dataclass(frozen=True, eq=False)
 class Sequence:
-    """Frames of detections, with whatever else the recording holds."""
+    """A recording: its detections, and any ground truth, images and camera motion."""
 
     name: str
     length: int
@@ -48,31 +48,31 @@ class Sequence:
     warps: NDArray[np.float64] | None = None  # (length, 2, 3), each from the previous frame
     numbers: NDArray[np.int64] | None = None  # the frames' numbers in files; from 1 if None
     # Per frame; None means all. In a bag, detections and labels need not come at the same times.
-    observed: NDArray[np.bool_] | None = None  # the detector reported, if only "nothing"
+    observed: NDArray[np.bool_] | None = None  # the detector ran on it
     labelled: NDArray[np.bool_] | None = None  # the ground truth covers it, so it is scored
 
     @property
     def frame_numbers(self) -> NDArray[np.int64]:
-        """What each frame is called in files and messages."""
+        """Each frame's number in files and messages, (length,)."""
         return np.arange(1, self.length + 1) if self.numbers is None else self.numbers
 
     @property
     def times(self) -> NDArray[np.float64]:
-        """The stamps, for work that cannot go on without them."""
+        """The stamps in seconds, (length,). Raises if the data gives no frame rate."""
         if self.stamps is None and self.length:
             raise InputError(f"{self.name}: the data gives no frame rate; pass --fps")
         return np.empty(0) if self.stamps is None else self.stamps
 
     @property
     def rate(self) -> float:
-        """The usual number of frames per second."""
+        """The median frame rate in Hz."""
         steps = np.diff(self.times)
         if not (steps > 0).any():
             raise InputError(f"{self.name}: a frame rate needs two frames at different times")
         return round(1 / float(np.median(steps[steps > 0])), 3)
 
     def frames(self, *, images: bool = False, warps: bool = False) -> Iterator[SequenceFrame]:
-        """Every observed frame in order, empty ones too, with the cues that are asked for."""
+        """Every observed frame in order, empty ones too, with its image and warp if asked for."""
         table = self.detections
         if table is None:
             raise InputError(f"{self.name}: no detections found; name them with --detections")
@@ -103,7 +103,7 @@ class Sequence:
         return replace(self, detections=self.detections[self.detections.scores >= lowest])
 
     def every(self, step: int) -> Sequence:
-        """The first frame and every `step`th after it, as a slower camera would have seen them."""
+        """Only the first frame and every `step`th after it."""
         return self._select(np.arange(0, self.length, step))
 
     def between(self, start: int, stop: int) -> Sequence:

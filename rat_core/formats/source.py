@@ -18,11 +18,11 @@ BENCHMARKS = ("MOT15", "MOT16", "MOT17", "MOT20", "DanceTrack", "KITTI", "BDD100
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What the user may say about the data, and which parts of it the job needs."""
+    """How to read a sequence, and which parts of it are needed."""
 
     detections: str | None = None  # a file, a folder, a name under det/, or a bag's topic
-    fps: float | None = None
-    half: bool = False
+    fps: float | None = None  # Hz; replaces the data's own rate
+    half: bool = False  # only the second half
     min_score: float | None = None
     label: str | None = None  # the class of detections that name none
     benchmark: str | None = None
@@ -39,10 +39,10 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class Source:
-    """Where one sequence lies and how to read it."""
+    """One sequence's files, and how to read it."""
 
     name: str
-    benchmark: str  # as far as the names of the files tell; the sequence has the last word
+    benchmark: str  # from the file names; reading the sequence may correct it
     files: tuple[Path, ...]  # everything that reading may touch
     reader: Callable[[ReadOptions], Sequence]
     options: ReadOptions

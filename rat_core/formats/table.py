@@ -1,4 +1,4 @@
-"""Boxes over time, as columns. Detections, ground truth and results all have this shape."""
+"""A table of boxes by frame, for detections, ground truth and results."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class BoxTable:
     """One row per box, sorted by frame. In ground truth, a score of 0 means "not scored"."""
 
     frames: NDArray[np.int64]  # index into the sequence, from 0
-    boxes: NDArray[np.float64]  # x1, y1, x2, y2
+    boxes: NDArray[np.float64]  # (N, 4): x1, y1, x2, y2 in pixels
     scores: NDArray[np.float64]
     ids: NDArray[np.int64]
     classes: NDArray[np.str_]  # "" is unknown
@@ -34,7 +34,7 @@ class BoxTable:
         classes: ArrayLike | None = None,
         extras: Mapping[str, NDArray[np.float64]] | None = None,
     ) -> BoxTable:
-        """A table from rows in any order. One value stands for a whole column."""
+        """A table from frames (N,) in any order, boxes (N, 4), and columns (N,) or scalars."""
         frames = np.asarray(frames, np.int64)
 
         def column(values: Any, default: Any, dtype: type) -> NDArray[Any]:
@@ -59,7 +59,7 @@ class BoxTable:
         ids: Iterable[ArrayLike] | None = None,
         classes: Iterable[ArrayLike] | None = None,
     ) -> BoxTable:
-        """A table from one array per frame for each column."""
+        """A table from one array per frame: boxes (N, 4) as x1, y1, x2, y2, and the others (N,)."""
         parts = [np.asarray(part, np.float64).reshape(-1, 4) for part in boxes]
         if not parts:
             return cls.build()
@@ -81,10 +81,7 @@ class BoxTable:
     def concatenate(cls, tables: list[BoxTable]) -> BoxTable:
         """The rows of all the tables, without their extras."""
         names = ("frames", "boxes", "scores", "ids", "classes")
-        columns: dict[str, Any] = {
-            name: np.concatenate([getattr(table, name) for table in tables]) for name in names
-        }
-        return cls.build(**columns)
+        return cls.build(*(np.concatenate([getattr(t, name) for t in tables]) for name in names))
 
     def __len__(self) -> int:
         return len(self.frames)
@@ -109,9 +106,9 @@ class BoxTable:
         """The classes that occur, in lower case."""
         return sorted({name.lower() for name in np.unique(self.classes).tolist()})
 
-    def slices(self, length: int) -> list[slice]:
-        """The rows of each of the first `length` frames."""
-        edges = np.searchsorted(self.frames, np.arange(length + 1)).tolist()
+    def slices(self, length: int, rows: slice | NDArray[Any] = slice(None)) -> list[slice]:
+        """The part of `rows`, by default all, that is in each of the first `length` frames."""
+        edges = np.searchsorted(self.frames[rows], np.arange(length + 1)).tolist()
         return [slice(start, stop) for start, stop in pairwise(edges)]
 
     def split(self, length: int) -> list[BoxTable]:

@@ -13,9 +13,9 @@ from rat_core.files import atomic_path
 from rat_core.formats.sequence import Image, ImageReader
 from rat_core.formats.source import visible_files
 
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mkv", ".mov", ".webm")
 _PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
 _CODECS = {".mp4": "mp4v", ".avi": "MJPG", ".mkv": "mp4v", ".mov": "mp4v", ".webm": "VP80"}
+VIDEO_SUFFIXES = tuple(_CODECS)
 
 
 def numbered_pictures(folder: Path, first: int) -> dict[int, Path]:
@@ -69,7 +69,7 @@ def _read_video(path: Path, indices: Iterable[int]) -> Iterator[Image | None]:
 
 
 def write_video(path: Path, images: Iterable[Image], rate: float) -> None:
-    """Write BGR images as a video, all at the size of the first."""
+    """Write BGR images (H, W, 3) as a video of `rate` Hz, at the size of the first."""
     import cv2
 
     codec = _CODECS.get(path.suffix.lower())

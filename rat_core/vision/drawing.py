@@ -16,7 +16,7 @@ Colour = tuple[int, int, int]  # blue, green, red
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _GOLDEN_RATIO = 0.618033988749895  # steps of it keep the hues of consecutive ids far apart
-_FAR = 2**15  # px; OpenCV's integer coordinates overflow on wild boxes
+_FAR = 2**15  # px; OpenCV's integer coordinates overflow on huge boxes
 
 
 @lru_cache(maxsize=4096)
@@ -46,7 +46,7 @@ def draw_label(image: Image, text: str, corner: tuple[int, int], colour: Colour)
 
 
 def draw_boxes(image: Image, boxes: ArrayLike, colour: Colour, label: str = "") -> None:
-    """Boxes given as x1, y1, x2, y2, each with the label inside its bottom edge."""
+    """Draw boxes (N, 4) as x1, y1, x2, y2, each with the label inside its bottom edge."""
     for _, (left, top, right, bottom) in _in_view(image, boxes):
         cv2.rectangle(image, (left, top), (right, bottom), colour, _line_width(image))
         if label:
@@ -56,7 +56,7 @@ def draw_boxes(image: Image, boxes: ArrayLike, colour: Colour, label: str = "") 
 def draw_tracks(
     image: Image, ids: ArrayLike, boxes: ArrayLike, classes: Sequence[Any] | NDArray | None = None
 ) -> None:
-    """Each track's box in its colour, with its id and, if it has one, its class."""
+    """Draw boxes (N, 4) in their tracks' colours, with ids (N,) and any classes (N,)."""
     shown, numbers = _in_view(image, boxes), np.asarray(ids).tolist()
     for row, (left, top, right, bottom) in shown:
         colour = colour_of(numbers[row])

@@ -238,6 +238,8 @@ def test_every_field_equals_trackevals_on_random_boxes(seed):
         data[f"{side}_ids"] = [frame.ids for frame in table.split(12)]
         data[f"num_{side}_ids"], data[f"num_{side}_dets"] = len(set(table.ids)), len(table)
     for metric in METRICS:
-        ours = metric.score(Overlaps(truth, tracks, 12))
+        ours = metric.score(
+            Overlaps(truth, tracks, (np.arange(len(truth)), np.arange(len(tracks))), 12)
+        )
         for name, value in metric.eval_sequence(data).items():
             assert ours[name] == pytest.approx(value, abs=1e-9), name

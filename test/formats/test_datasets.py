@@ -227,6 +227,7 @@ def test_kitti_detections_in_ab3dmots_columns(opened, separator):
     [
         ("1,-1,10,20,30,40,0.9,-1,-1,-1", "expected frame,x1"),
         ("1,2,10,20,40,60,0.9,1,1,1,1,1,1,1", "expected frame,x1"),
+        ("1,2,n/a,20,40,60,1,1,1,1,1,1,1,1,1\n1,2,1,2,4,6,1,1,1,1,1,1,1,1,1", "column 3 is 'n/a'"),
         ("1,7,10,20,40,60,0.9,1,1,1,1,1,1,1,1", "AB3DMOT's classes are 1 to 3, not 7"),
     ],
 )

@@ -1,4 +1,4 @@
-"""A whole topic of detection messages as one table, and lining two such topics up in time."""
+"""A whole topic of detection messages as one table, and matching two topics by time."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -76,7 +76,7 @@ def read_topic(bag: BagReader, topic: str, *, with_ids: bool = False) -> Recordi
     stamps = np.array([timing.stamp_ns / 10**9 for timing in timings])
     received = np.array([time_ns / 10**9 for time_ns in received_ns])
     if len(timings) > 1 and all(timing.source == "receipt" for timing in timings[1:]):
-        stamps[0] = stamps[0] or received[0]  # with hindsight, that zero was no time either
+        stamps[0] = stamps[0] or received[0]  # the first stamp of 0 was unset too
 
     labels = np.concatenate([message.classes for message in messages]).tolist()
     texts = {label: _printable(label) for label in set(labels)}

@@ -79,7 +79,7 @@ def bag_name(bag: Path) -> str:
 
 
 def storage_files(bag: Path) -> list[Path]:
-    """A bag's storage files in recording order, with any that its metadata lists in vain."""
+    """A bag's storage files in recording order, including listed ones that are missing."""
     if not bag.is_dir():
         return [bag]
     names = read_metadata(bag).get("relative_file_paths")

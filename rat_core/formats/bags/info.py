@@ -18,7 +18,7 @@ INFO_FORMAT = 1
 
 
 def info_message(sequence: Sequence) -> bytes:
-    """What scoring and drawing need to know."""
+    """The sequence's benchmark, image size and first frame number, as a serialised String."""
     info = {
         "format": INFO_FORMAT,
         "benchmark": sequence.benchmark,
@@ -30,7 +30,7 @@ def info_message(sequence: Sequence) -> bytes:
 
 
 def with_info(sequence: Sequence, bag: BagReader) -> Sequence:
-    """The sequence with what the bag says about it, if it says anything."""
+    """The sequence with the values of the bag's info message, if it has one."""
     present = bag.topics.get(topics.SEQUENCE_INFO) == TEXT_TYPE
     message = next(bag.messages([topics.SEQUENCE_INFO]), None) if present else None
     if message is None:

@@ -21,8 +21,8 @@ from rat_core.formats.table import NO_ID, BoxTable
 from rat_core.stream.step import STAMP_TOLERANCE_NS
 
 _TOLERANCE = STAMP_TOLERANCE_NS / 10**9
-_SAME_FRAME = 0.25  # of the frame period: truth and images may be stamped by another node
-_ENOUGH_MATCHED = 0.9  # of the track messages; below this, their stamps are on another clock
+_FRAME_TOLERANCE = 0.25  # of the frame period: truth and images may be stamped by another node
+_MIN_MATCHED = 0.9  # of the track messages; below this, their stamps are on another clock
 _log = logging.getLogger(__name__)
 
 
@@ -66,7 +66,7 @@ def read_tracks(bag: BagReader, topic: str, sequence: Sequence) -> BoxTable:
         frames = match_frames(np.where(unstamped, received, stamps), sequence.stamps, _TOLERANCE)
     filled = np.unique(table.frames)  # an empty message may have no stamp, and needs none
     lost = int((frames[filled] == UNMATCHED).sum())
-    if len(filled) - lost >= _ENOUGH_MATCHED * min(len(filled), sequence.length):
+    if len(filled) - lost >= _MIN_MATCHED * min(len(filled), sequence.length):
         if lost:
             bag.warn(f"{lost:,} messages on {topic} match no frame by stamp, and were left out")
     elif len(stamps) == sequence.length:
@@ -115,9 +115,9 @@ def _period(stamps: np.ndarray) -> float:
 
 
 def _with_truth(sequence: Sequence, truth: Recording) -> Sequence:
-    """Add the truth, and a frame for each of its messages that the detector did not answer."""
+    """Add the truth, and a frame for each of its messages that has no detections message."""
     stamps = sequence.times
-    tolerance = max(_TOLERANCE, _SAME_FRAME * min(_period(stamps), _period(truth.stamps)))
+    tolerance = max(_TOLERANCE, _FRAME_TOLERANCE * min(_period(stamps), _period(truth.stamps)))
     frames = match_frames(truth.stamps, stamps, tolerance)
     if (frames == UNMATCHED).all():
         raise InputError(
@@ -148,7 +148,7 @@ def _with_truth(sequence: Sequence, truth: Recording) -> Sequence:
 def _images(
     path: Path, beside: str, stamps: np.ndarray, received: np.ndarray, indices: Iterable[int]
 ) -> Iterator[Image | None]:
-    tolerance_ns = max(STAMP_TOLERANCE_NS, round(_SAME_FRAME * _period(stamps) * 10**9))
+    tolerance_ns = max(STAMP_TOLERANCE_NS, round(_FRAME_TOLERANCE * _period(stamps) * 10**9))
     with _logging_warnings(path) as bag:
         bag.warnings.clear()  # those about the bag itself were given when it was opened
         images = ImageTopic(bag, topics.choose_images(bag, beside), tolerance_ns)

@@ -40,7 +40,7 @@ class _Video:
 def find(path: Path, options: ReadOptions) -> list[Source]:
     """The videos in a JSON file or a folder of them. Files are told apart by what they hold."""
     files = [path] if path.suffix.lower() == SUFFIX else visible_files(path, SUFFIX)
-    roles = {file: _roles(file) for file in files if path.is_file() or _is_scalabel(file)}
+    roles = {file: videos_in(file) for file in files if path.is_file() or _is_scalabel(file)}
     truth, detections = _by_video(roles, "truth"), _by_video(roles, "detections")
     if path.is_file() and roles and not truth:  # named by the user, so its ids do not matter
         detections = {name: [path] for name in roles[path]}
@@ -49,7 +49,7 @@ def find(path: Path, options: ReadOptions) -> list[Source]:
         place = root / options.detections
         place = place if place.exists() else Path(options.detections).absolute()
         chosen = visible_files(place, SUFFIX) if place.is_dir() else [place]
-        detections = _by_video({file: dict.fromkeys(_roles(file), "") for file in chosen}, "")
+        detections = _by_video({file: dict.fromkeys(videos_in(file), "") for file in chosen}, "")
     sources = []
     for name in sorted(truth or detections):
         found = truth.get(name, []), detections.get(name, []) if options.with_detections else []
@@ -68,9 +68,9 @@ def find(path: Path, options: ReadOptions) -> list[Source]:
     return sources
 
 
-def videos_in(path: Path) -> list[str]:
-    """The names of the videos in a file."""
-    return list(_roles(path))
+def videos_in(path: Path) -> dict[str, str]:
+    """The videos in a file, each with its role: truth, detections or results."""
+    return {name: video.role for name, video in _videos(path).items()}
 
 
 def read_results(path: Path, sequence: Sequence) -> BoxTable:
@@ -87,9 +87,7 @@ def read_results(path: Path, sequence: Sequence) -> BoxTable:
 def results_text(tracks: BoxTable, sequence: Sequence) -> Iterator[str]:
     """A submission: every frame, with or without labels."""
     if "" in tracks.labels:
-        raise InputError(
-            f"{sequence.name}: BDD100K needs each track's class; give one with --label"
-        )
+        raise InputError(f"{sequence.name}: BDD100K needs a class for each track; pass --label")
     frames = [
         {
             "name": f"{sequence.name}-{index + 1:07d}.jpg",
@@ -115,10 +113,6 @@ def _is_scalabel(path: Path) -> bool:
     """Whether a JSON file in a folder is about frames, and not, say, saved scores."""
     with path.open("rb") as file:
         return re.search(rb'"(box2d|videoName|video_name)"', file.read(1 << 16)) is not None
-
-
-def _roles(path: Path) -> dict[str, str]:
-    return {name: video.role for name, video in _videos(path).items()}
 
 
 def _by_video(roles: dict[Path, dict[str, str]], wanted: str) -> dict[str, list[Path]]:

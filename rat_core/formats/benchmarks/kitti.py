@@ -101,14 +101,11 @@ def results_text(tracks: BoxTable, sequence: Sequence) -> Iterator[str]:
 def _detection_folders(root: Path, options: ReadOptions) -> dict[Path, str]:
     """The folders to track, each with the class that its name gives, if any."""
     if options.detections:
-        places = [root / "det" / options.detections, root / options.detections]
-        found = [
-            place for place in (*places, Path(options.detections).absolute()) if place.exists()
-        ]
-        if not found:
+        places = (base / options.detections for base in (root / "det", root, Path.cwd()))
+        top = next((place for place in places if place.exists()), None)
+        if top is None:
             known = ", ".join(folder.name for folder in visible_files(root / "det")) or "nothing"
             raise InputError(f"no detections at {options.detections}; {root / 'det'} holds {known}")
-        top = found[0]
     else:
         top = root / "det"
     if top.is_file() or visible_files(top, ".txt"):
@@ -127,24 +124,19 @@ def _class_named(folder: Path) -> str:
 
 
 def _stated_lengths(seqmaps: list[Path]) -> dict[str, int]:
+    """Each sequence's length, from rows of `name empty 0 length`."""
     lengths: dict[str, int] = {}
-    for seqmap in seqmaps:
-        for name, length in _read_seqmap(seqmap):
+    for path in seqmaps:
+        for number, line in enumerate(read_text(path).split("\n"), start=1):
+            if not (cells := line.replace(",", " ").split()):
+                continue
+            is_row = len(cells) == 4 and cells[0].isprintable() and cells[3].isdecimal()
+            if not is_row or float(cells[3]) > MAX_FRAMES:
+                raise InputError(f"{path}, line {number}: expected a row like '0000 empty 0 154'")
+            name, length = Path(cells[0]).name, int(cells[3])
             if lengths.setdefault(name, length) != length:
-                raise InputError(f"{seqmap} gives {name} another length than an earlier row does")
+                raise InputError(f"{path} gives {name} another length than an earlier row does")
     return lengths
-
-
-def _read_seqmap(path: Path) -> Iterator[tuple[str, int]]:
-    """Rows of `name empty 0 length`."""
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        cells = line.replace(",", " ").split()
-        if not cells:
-            continue
-        is_row = len(cells) == 4 and cells[0].isprintable() and cells[3].isdecimal()
-        if not is_row or float(cells[3]) > MAX_FRAMES:
-            raise InputError(f"{path}, line {number}: expected a row like '0000 empty 0 154'")
-        yield Path(cells[0]).name, int(cells[3])
 
 
 def _read(
@@ -176,7 +168,7 @@ def _read_detections(path: Path, length: int | None) -> BoxTable:
     file = BoxFile(path, _LABELS, _DETECTIONS)
     classes = file.classes()
     # A label row has a class name in its third column, where other formats have a number.
-    is_label = file.layout is _LABELS and all(name[:1].isalpha() for name in classes[:1])
+    is_label = file.layout is _LABELS and all(name[:1].isalpha() for name in set(classes.flat))
     if file.header or is_label or file.text.width <= _DETECTIONS.required:
         return file.detections(file.frames(0, length), classes)
     if file.text.width != _AB3DMOT.required:

@@ -186,7 +186,8 @@ def read_truth(
         cause = f"{benchmark}'s rules need the class in column 8; --benchmark MOT15 does without"
         raise file.text.error(0, cause)
     file.require(known, "class", f"class {{}} is not {benchmark}'s; --benchmark MOT15 ignores it")
-    classes = np.array(CLASSES)[given.astype(int) - 1]
+    numbers = given.astype(int)
+    classes = np.array(CLASSES[: numbers.max(initial=1)])[numbers - 1]  # the narrowest text type
     extras = {"visibility": file.numbers("visibility")} if "visibility" in file else {}
     return BoxTable.build(frames, boxes, scored, ids, classes, extras), benchmark
 
