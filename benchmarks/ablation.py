@@ -42,12 +42,12 @@ class WeightedSum(AssociatorNetwork):
     """Matches by the paper's equation 1. Births, reports and boxes are still learned."""
 
     def associate(
-        self, aligned: Tensor, candidates: Tensor, pairs: Tensor, ends: Tensor
+        self, aligned: Tensor, candidates: Tensor, pairs: Tensor, edge_index: Tensor
     ) -> tuple[Tensor, Tensor]:
-        pair_logits, token_logits = super().associate(aligned, candidates, pairs, ends)
+        pair_logits, token_logits = super().associate(aligned, candidates, pairs, edge_index)
         squashed = pairs[:, LAYOUT["pairs"].index("smooth.iou")]
         iou = 0.5 + squashed * (squashed.abs() + (squashed**2 + 4).sqrt()) / 8
-        units = gather(torch.nn.functional.normalize(aligned.detach(), dim=1), ends)
+        units = gather(torch.nn.functional.normalize(aligned.detach(), dim=1), edge_index)
         affinity = (1 - ALPHA) * iou + ALPHA * (units[:, 0] * units[:, 1]).sum(dim=1).clamp(min=0)
         # With the default threshold, a real object's box is accepted from an affinity of 0.23.
         return torch.cat([10 * (affinity[:, None] - 0.4), pair_logits[:, 1:]], dim=1), token_logits

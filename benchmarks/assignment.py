@@ -19,13 +19,14 @@ from scipy.sparse import bmat, csr_matrix, identity
 from tables import figure, heading, row
 
 from rat_core import Tracker
+from rat_core.runtime.backend import CpuBackend
 from rat_core.simulation.crowd import crowd
 from rat_core.tracking.assignment import assign
-from rat_core.tracking.learned.associator import LearnedAssociator, open_network
+from rat_core.tracking.learned.associator import LearnedAssociator, open_associator_model
 from rat_core.tracking.learned.layout import LAYOUT
 
 CROWD_FRAMES = {200: 30, 1000: 10, 5000: 4}
-MATCH = LAYOUT["pair_verdicts"].index("match")
+MATCH = LAYOUT["pair_outputs"].index("match")
 
 
 def problems_of(stream: Stream) -> list[tuple]:
@@ -35,12 +36,12 @@ def problems_of(stream: Stream) -> list[tuple]:
     class Recorder(LearnedAssociator):
         def score(self, graph, state, detections):
             logits, tracks = super().score(graph, state, detections), len(state.live)
-            rows, tokens = graph.ends.T.astype(np.int64, order="C")
+            rows, tokens = graph.edge_index.T.astype(np.int64, order="C")
             gains = logits[0][: len(rows), MATCH].astype(float)
             problems.append((rows, tokens - tracks, gains, tracks, len(detections)))
             return logits
 
-    tracker = Tracker(Recorder(open_network(None, "cpu")))
+    tracker = Tracker(Recorder(CpuBackend(open_associator_model(None))))
     problems.clear()
     for frame in stream:
         tracker.update(*frame)

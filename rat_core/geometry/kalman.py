@@ -44,6 +44,7 @@ SMOOTH = Dynamics(Noise(0.075, 1.05, 3.5), Noise(0.075, 1.05, 3.5), 0.0)
 
 @kernel
 def start(state: Record, box: Box, dynamics: Dynamics) -> None:
+    """Initialise a `FILTER` record at a box, with no velocity."""
     x, y = centre(box)
     width, height = size(box)
     _start_axis(state.x, x, dynamics.centre)
@@ -54,6 +55,7 @@ def start(state: Record, box: Box, dynamics: Dynamics) -> None:
 
 @kernel
 def advance(state: Record, dt: float, dynamics: Dynamics, hidden: bool) -> None:
+    """Predict `dt` seconds ahead. A `hidden` box soon stops changing size."""
     keep = 1 / (1 + dynamics.damping * dt)
     keep_growth = keep / (1 + dt / HIDDEN_GROWTH_TIME) if hidden else keep
     width, height = state.width.value, state.height.value
@@ -66,11 +68,11 @@ def advance(state: Record, dt: float, dynamics: Dynamics, hidden: bool) -> None:
 
 
 @kernel
-def correct(state: Record, box: Box, doubt: float) -> None:
-    """`doubt` multiplies the measurement variance."""
+def correct(state: Record, box: Box, noise_scale: float) -> None:
+    """Update with a measured box. `noise_scale` multiplies the measurement variance."""
     x, y = centre(box)
     width, height = size(box)
-    variance = MEASUREMENT_VARIANCE * doubt
+    variance = MEASUREMENT_VARIANCE * noise_scale
     _correct_axis(state.x, x, variance)
     _correct_axis(state.y, y, variance)
     _correct_axis(state.width, width, variance)
@@ -79,6 +81,7 @@ def correct(state: Record, box: Box, doubt: float) -> None:
 
 @kernel
 def follow_camera(state: Record, warp: np.ndarray) -> None:
+    """Move the state by a 2 x 3 affine warp."""
     box = warped(estimate(state), warp)
     state.x.value, state.y.value = centre(box)
     state.width.value, state.height.value = size(box)

@@ -50,12 +50,12 @@ class AssociatorNetwork(Network):
         self.judge_pair = nn.Sequential(
             nn.Linear(3 * rival_width, 48),
             nn.ReLU(),
-            nn.Linear(48, len(layout["pair_verdicts"])),
+            nn.Linear(48, len(layout["pair_outputs"])),
         )
         self.judge_token = nn.Sequential(
             nn.Linear(width + rival_width, 16),
             nn.ReLU(),
-            nn.Linear(16, len(layout["token_verdicts"])),
+            nn.Linear(16, len(layout["token_outputs"])),
         )
 
     def forward(
@@ -65,12 +65,12 @@ class AssociatorNetwork(Network):
         relations: Tensor,
         candidates: Tensor,
         pairs: Tensor,
-        ends: Tensor,
+        edge_index: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """The logits of the P pairs and of the N tokens. `sample_inputs` shows the shapes."""
         embedded = self.embed(tokens)
         aligned = self.align(embedded, gather(embedded, neighbours), relations)
-        return self.associate(aligned, candidates, pairs, ends)
+        return self.associate(aligned, candidates, pairs, edge_index)
 
     def align(self, embedded: Tensor, neighbours: Tensor, relations: Tensor) -> Tensor:
         if not self.architecture.attention:
@@ -78,13 +78,15 @@ class AssociatorNetwork(Network):
         return self.encoder(embedded, neighbours, relations)
 
     def associate(
-        self, aligned: Tensor, candidates: Tensor, pairs: Tensor, ends: Tensor
+        self, aligned: Tensor, candidates: Tensor, pairs: Tensor, edge_index: Tensor
     ) -> tuple[Tensor, Tensor]:
-        fused = self.fuse(torch.cat([pairs, gather(aligned, ends).flatten(1)], dim=1))
+        fused = self.fuse(torch.cat([pairs, gather(aligned, edge_index).flatten(1)], dim=1))
         # A sum, unlike a maximum, lets a pair take itself out and see only its rivals.
         absent = fused.new_zeros(1, self.architecture.rival_width)
         rivals = gather(torch.cat([absent, fused]), candidates).flatten(1) @ self.adder
-        pair_logits = self.judge_pair(torch.cat([fused, gather(rivals, ends).flatten(1)], dim=1))
+        pair_logits = self.judge_pair(
+            torch.cat([fused, gather(rivals, edge_index).flatten(1)], dim=1)
+        )
         return pair_logits, self.judge_token(torch.cat([aligned, rivals], dim=1))
 
     def sample_inputs(self) -> dict[str, tuple[str, Tensor]]:
@@ -96,5 +98,5 @@ class AssociatorNetwork(Network):
             "relations": ("N", torch.zeros(tokens, neighbours, len(layout["relations"]))),
             "candidates": ("N", torch.zeros(tokens, candidates, dtype=torch.int32)),
             "pairs": ("P", torch.zeros(pairs, len(layout["pairs"]))),
-            "ends": ("P", torch.zeros(pairs, 2, dtype=torch.int32)),
+            "edge_index": ("P", torch.zeros(pairs, 2, dtype=torch.int32)),
         }

@@ -13,8 +13,9 @@ from typing import Any
 import onnxruntime
 
 from rat_core.errors import InputError
+from rat_core.runtime.migration import from_format_1
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 METADATA_KEY = "rat_tracker"
 SHIPPED = Path(__file__).parent.parent / "weights"
 
@@ -96,9 +97,10 @@ def open_graph(path: Path | str) -> ModelFile:
         version, _ = about["format"], about["kind"]
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} has damaged metadata") from error
-    if version != MODEL_FORMAT:
-        raise InputError(f"{path} has model format {version}; this release reads {MODEL_FORMAT}")
-    return ModelFile(path, graph, about)
+    if version not in (1, MODEL_FORMAT):
+        readable = f"this release reads 1 to {MODEL_FORMAT}"
+        raise InputError(f"{path} has model format {version}; {readable}")
+    return ModelFile(path, graph, from_format_1(about) if version == 1 else about)
 
 
 @lru_cache(maxsize=8)

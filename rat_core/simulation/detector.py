@@ -13,7 +13,7 @@ from rat_core.kernels import kernel
 from rat_core.simulation.occlusion import Visibility
 from rat_core.simulation.sampler import Sampler, sigmoid
 from rat_core.simulation.world import Kind, Scene
-from rat_core.tracking.state import NONE
+from rat_core.tracking.table import NONE
 
 CLUTTER_SLOTS = 6
 # How often each way of turning logits into scores is drawn.

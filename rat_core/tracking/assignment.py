@@ -7,7 +7,7 @@ when tracks compete only with their neighbours.
 import numpy as np
 
 from rat_core.kernels import Table, borrowing_kernel, kernel
-from rat_core.tracking.state import NONE
+from rat_core.tracking.table import NONE
 
 _COLUMN = np.dtype(
     [
@@ -44,7 +44,7 @@ def assign(
     for root in range(row_count):
         settled = found = 0
         row, row_loss = root, 0.0
-        # The best path ends at a free column or, failing that, at a row that goes without.
+        # The best path edge_index at a free column or, failing that, at a row that goes without.
         loss, quitter, free = 0.0, root, NONE
         while True:
             for pair in range(starts[row], starts[row + 1]):

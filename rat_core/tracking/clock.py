@@ -1,6 +1,9 @@
 """Deciding what a stamp means: the next frame, a late one, a wild one, or a restart."""
 
 from enum import Enum, auto
+from typing import Any
+
+from rat_core.errors import InputError
 
 RESTART_BEYOND = 1.0  # s backwards
 LEAP_PERIODS = 4.5  # a step this many times the last ordinary one may be a wild stamp
@@ -18,7 +21,20 @@ class Tick(Enum):
 NEXT = Tick.NEXT  # nearly every frame's; looking a member up takes 0.1 us before Python 3.12
 
 
+def checked_stamp(stamp: Any) -> float:
+    """The stamp as a finite number of seconds."""
+    try:
+        seconds = float(stamp)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"stamp must be a time in seconds, not {stamp!r}") from error
+    if seconds - seconds != 0:
+        raise InputError(f"stamp must be a finite time in seconds, not {stamp!r}")
+    return seconds
+
+
 class Clock:
+    """Follows a stream's stamps, in seconds, and classifies each as a `Tick`."""
+
     def __init__(self) -> None:
         self.now: float | None = None  # the latest accepted stamp
         self.elapsed = 0.0  # s from the accepted stamp before it

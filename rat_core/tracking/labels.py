@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rat_core.errors import InputError
-from rat_core.kernels import Table
+from rat_core.tracking.table import TrackTable
 from rat_core.tracking.votes import NO_LABEL
 
 LOWEST_INTEGER = -(2**62)  # codes below this stand for strings
@@ -23,15 +23,15 @@ class Labels:
         self._names: dict[int, Any] = {NO_LABEL: None}
         self._in_use = False
 
-    def encode(self, classes: Any, count: int, tracks: Table) -> np.ndarray:
+    def encode(self, classes: Any, count: int, table: TrackTable) -> np.ndarray:
         given = np.asarray(classes, dtype=object if isinstance(classes, list | tuple) else None)
         if given.shape != (count,) and (count or given.size):
             raise InputError(f"classes must have shape ({count},) like scores, not {given.shape}")
         self._in_use = True
         if given.dtype.kind in "iu":
             return given.astype(np.int64).reshape(count)
-        if len(self._codes) > MAX_IDLE_NAMES + 2 * len(tracks):
-            self._forget_all_but(tracks)
+        if len(self._codes) > MAX_IDLE_NAMES + 2 * table.count:
+            self._forget_all_but(table)
         try:
             codes = [self._codes.get(name) or self._learn(name) for name in given.ravel().tolist()]
         except (TypeError, OverflowError) as error:
@@ -60,13 +60,13 @@ class Labels:
             raise InputError(f"classes must be integers or strings, not {name!r}")
         return int(number)
 
-    def _forget_all_but(self, tracks: Table) -> None:
+    def _forget_all_but(self, table: TrackTable) -> None:
         """Free text as a class must not fill the memory."""
-        ballots = tracks["classes"]
-        votes = {
+        votes = table.tracks[: table.count]["classes"]
+        in_use = {
             NO_LABEL,
-            *ballots["leader"]["label"].tolist(),
-            *ballots["runner_up"]["label"].tolist(),
+            *votes["first"]["label"].tolist(),
+            *votes["second"]["label"].tolist(),
         }
-        self._names = {code: name for code, name in self._names.items() if code in votes}
+        self._names = {code: name for code, name in self._names.items() if code in in_use}
         self._codes = _UNKNOWN | {name: code for code, name in self._names.items()}

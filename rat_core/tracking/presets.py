@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from rat_core.errors import InputError
+from rat_core.runtime.backend import open_backend
 from rat_core.tracking.associator import Associator
-from rat_core.tracking.learned.associator import LearnedAssociator, open_network
+from rat_core.tracking.learned.associator import LearnedAssociator, open_associator_model
 from rat_core.tracking.settings import LEARNED, PRESETS
 from rat_core.tracking.staged.associator import StagedAssociator
 from rat_core.tracking.staged.ram import Ram
@@ -12,12 +13,14 @@ from rat_core.tracking.staged.ueanet import open_ueanet
 
 
 def associator_for(preset: str, model: Path | str | None, backend: str) -> Associator:
+    """A preset's associator, with `model` or its own network on that back end."""
     if preset not in PRESETS:
         raise InputError(f"there is no preset {preset!r}; choose from {', '.join(PRESETS)}")
     if preset == "ueanet":
         return open_ueanet(model, backend, by_boxes=associator_for("bytetrack", None, backend))
     if preset in LEARNED:
-        return LearnedAssociator(open_network(model, backend))
+        file = open_associator_model(model)
+        return LearnedAssociator(open_backend(backend, file), file)
     return _staged(preset, model, backend)
 
 

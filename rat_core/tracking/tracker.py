@@ -1,8 +1,7 @@
-"""The tracker that the node, bag replay, the command line and training all call."""
+"""The tracker for image boxes, which the node, bag replay, the commands and training all call."""
 
-import logging
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,39 +10,35 @@ from rat_core.kernels import Table
 from rat_core.runtime.names import parse_backend
 from rat_core.tracking import lifecycle
 from rat_core.tracking.associator import Associator
-from rat_core.tracking.camera import CameraCues
-from rat_core.tracking.clock import NEXT, Clock, Tick
-from rat_core.tracking.inputs import NO_CUES, checked_cues, checked_detections, checked_stamp
-from rat_core.tracking.labels import Labels
+from rat_core.tracking.clock import Clock, checked_stamp
+from rat_core.tracking.embeddings import EMBEDDINGS, GALLERY, embeddings_of, update_embeddings
+from rat_core.tracking.image import step
+from rat_core.tracking.image.camera import CAMERA, CameraCues
+from rat_core.tracking.image.cleaning import clean
+from rat_core.tracking.image.inputs import NO_CUES, Cues, checked_cues, checked_detections
+from rat_core.tracking.image.records import BOX_TRACK, DETECTION
 from rat_core.tracking.presets import associator_for
-from rat_core.tracking.recall import Recall
 from rat_core.tracking.settings import Settings
-from rat_core.tracking.state import READY_ROWS, State, copied
+from rat_core.tracking.state import Counters, State
+from rat_core.tracking.table import READY_ROWS, TrackTable, resized
 from rat_core.tracking.tracks import Tracks
 
-_log = logging.getLogger(__name__)
 _INTEGER = np.dtype(np.int64)
 _NO_LABELS = np.zeros(0, _INTEGER)
 _WARM_UP_FRAMES = 10  # Python specialises a function's bytecode after eight calls
 _WARM_UP_BOXES = 8
-_KEPT_FOR_LIFE = ["next_id", "dropped_rows", "merged_rows"]
-
-
-class Counters(NamedTuple):
-    """Totals since the tracker was made."""
-
-    frames: int  # accepted
-    dropped_rows: int  # not finite, or without area
-    merged_rows: int  # duplicates of a stronger row
-    late_frames: int  # late, repeated or wild stamps
-    clock_restarts: int
 
 
 class Tracker:
-    """Gives each object in a stream of detections an id that lasts. One instance per camera.
+    """Gives each object in one camera's stream of detections an id that lasts.
 
-    `model` is a file from `rat train` or `rat adapt`, `backend` is where it runs, and the other
-    keywords are the fields of `Settings`. Kernels are compiled and warm when this returns.
+    Kernels are compiled and warm when the constructor returns. A tracker can be copied and pickled.
+
+    Args:
+        preset: The name of a preset, or an `Associator`.
+        model: A file from `rat train` or `rat adapt`; None for the preset's own.
+        backend: Where the network runs.
+        settings: Any fields of `Settings`.
     """
 
     def __init__(
@@ -60,14 +55,14 @@ class Tracker:
             preset = associator_for(str(preset), model, backend)
         self._associator = preset
         self._camera = CameraCues(backend, preset.own_embeddings)
-        self._state = State()
-        self._state.reserve(READY_ROWS, 0)
-        self._start_life()
+        self._state = State(TrackTable(BOX_TRACK, preset.tables))
+        self._state.table.reserve(READY_ROWS)
+        self._buffer = resized(np.zeros(0, DETECTION), 2 * READY_ROWS)
         self._warm_up()
-        self._start_life()
 
     @classmethod
     def from_preset(cls, name: str, **keywords: Any) -> "Tracker":
+        """The same as `Tracker(name, **keywords)`."""
         return cls(name, **keywords)
 
     def update(
@@ -83,66 +78,82 @@ class Tracker:
         embeddings: ArrayLike | None = None,
         marks: ArrayLike | None = None,
     ) -> Tracks:
-        """Take one frame's detections, and return the confirmed tracks seen in it.
+        """Track one frame, and return the confirmed tracks that are seen in it.
 
-        `boxes` is (N, 4) as x1, y1, x2, y2, and `stamp` is in seconds. A frame with a late or
-        repeated stamp changes nothing, is counted, and returns no tracks. An `image`, BGR or mono,
-        supplies the `warp` and `embeddings` that are not given.
+        A frame with a late or repeated stamp changes nothing, is counted, and returns no tracks.
+
+        Args:
+            boxes: (N, 4) x1, y1, x2, y2.
+            scores: (N,) probabilities, percentages or logits.
+            stamp: The frame's time, in seconds.
+            classes: (N,) integers or strings.
+            image: BGR or mono. It supplies the `warp` and `embeddings` that are not given.
+            image_size: Width and height, in the boxes' units.
+            warp: (2, 3) affine, from the frame before to this one.
+            embeddings: (N, size) appearance features, from any network.
+            marks: (N, 4) a part of each box, for RATracker's spatial modules.
         """
+        # Check
+        state, associator, cues, labels = self._state, self._associator, NO_CUES, _NO_LABELS
         boxes, scores = checked_detections(boxes, scores, self._settings.max_detections)
-        count, cues, labels = len(boxes), NO_CUES, _NO_LABELS
         if not (image is image_size is warp is embeddings is marks is None):
-            cues = checked_cues(count, image, image_size, warp, embeddings, marks)
+            cues = checked_cues(len(boxes), image, image_size, warp, embeddings, marks)
             self._camera.check_size(cues.embeddings.shape[1])
         if classes is not None:
-            labels = self._labels.encode(classes, count, self._state.live)
-        tick = self._clock.tick(checked_stamp(stamp))
-        if tick is not NEXT and not self._survive(tick):
+            labels = state.labels.encode(classes, len(boxes), state.table)
+        if not state.accept(stamp := checked_stamp(stamp)):
             return Tracks.empty(accepted=False)
+        table, clock = state.table, state.clock
+        table.reserve(len(boxes))
+        if len(boxes) > len(self._buffer):
+            self._buffer = np.zeros(2 * len(boxes), DETECTION)
+        if cues is not NO_CUES or CAMERA in table.memory:
+            cues = self._complete(cues, boxes)
+        tables = table.stream, table.tracks, table.geometry
+        if associator.has_compiled_step and not table.aligned:
+            frame = boxes, scores, labels, clock.elapsed, cues.warp, self._buffer
+            return self._report(tables, associator.compiled_step(table, *frame))
 
-        self._frames += 1
-        if cues is not NO_CUES or self._camera.is_coasting:
-            wants_looks = self._associator.reads_embeddings
-            cues = self._camera.complete(cues, boxes, self._clock, wants_looks)
-        state = self._state
-        state.reserve(count, cues.embeddings.shape[1])
-        tables = state.scene, self._rules, state.tracks, state.looks
-        frame = boxes, scores, labels, self._clock.elapsed, cues.warp, state.room
-        if has_looks := state.looks.shape[1]:
-            self._recall.prepare(state, self._settings, self._clock, cues)
-        elif self._shortcut:
-            step, arguments = self._shortcut
-            return self._report(state.tracks, step(*tables + frame + arguments))
-        detections = state.room[: lifecycle.begin_frame(*tables + frame)]
-        self._associator.decide(state, detections, cues)
-        if has_looks:
-            self._recall.restore(state, detections, cues.embeddings)
-        return self._report(state.tracks, lifecycle.end_frame(*tables, detections, cues.embeddings))
+        # Predict
+        any_expired = lifecycle.age(table.stream, table.tracks, clock.elapsed)
+        associator.predict(table, stamp, cues)
+        if any_expired:
+            table.remove_expired()
+        step.predict(*tables, cues.warp)
+
+        # Associate
+        detections = self._buffer[: clean(table.stream, boxes, scores, labels, self._buffer)]
+        associator.associate(table, detections, cues)
+
+        # Update
+        reported = step.update(*tables, detections)
+        if len(cues.embeddings):
+            update_embeddings(table.aligned[EMBEDDINGS], detections, cues.embeddings)
+        associator.update(table, detections, cues)
+        return self._report(tables, reported)
 
     def predict(self, stamp: float) -> Tracks:
-        """Every confirmed track at that time, hidden ones too. Changes nothing."""
-        stamp = checked_stamp(stamp)
-        ahead = 0.0 if self._clock.now is None else stamp - self._clock.now
-        tracks = copied(self._state.live)
-        return self._report(tracks, lifecycle.forecast(tracks, self._rules, ahead))
+        """Every confirmed track at `stamp` seconds, hidden ones too. Changes nothing."""
+        stamp, table, now = checked_stamp(stamp), self._state.table, self._state.clock.now
+        count = table.count
+        copies = table.stream, resized(table.tracks, count), resized(table.geometry, count)
+        return self._report(copies, step.forecast(*copies, 0.0 if now is None else stamp - now))
 
     def reset(self) -> None:
         """Forget all tracks and the time. Ids are never given out again."""
-        self._clock = Clock()
-        self._camera.reset()
-        self._adopt(State())
+        self._state.clock = Clock()
+        self._state.forget_tracks()
 
     def configure(self, **settings: Any) -> None:
         """Change settings, keeping the tracks."""
-        changed = self._settings.changed(**settings)
-        if self._camera.configure(changed):
-            self._state.looks.fill(0)
-            self._recall = Recall()
+        changed, table = self._settings.changed(**settings), self._state.table
+        if self._camera.configure(changed):  # embeddings of two kinds cannot be compared
+            table.memory.pop(CAMERA, None)
+            table.memory.pop(GALLERY, None)
+            table.aligned.pop(EMBEDDINGS, None)
         self._settings = changed
-        self._rules = self._associator.configure(self._settings)
-        self._shortcut = self._associator.shortcut
-        scene = self._state.scene
-        scene["next_id"] = np.maximum(scene["next_id"], self._settings.first_id)
+        table.stream["policy"] = self._associator.configure(changed)
+        table.stream["next_id"] = max(table.stream["next_id"].item(), changed.first_id)
 
     @property
     def settings(self) -> Settings:
@@ -150,11 +161,11 @@ class Tracker:
 
     @property
     def counters(self) -> Counters:
-        dropped, merged = self._state.scene[["dropped_rows", "merged_rows"]].item()
-        return Counters(self._frames, dropped, merged, self._late_frames, self._clock_restarts)
+        return self._state.counters
 
     @property
     def backend(self) -> str:
+        """Where the network runs now."""
         network = self._associator.network
         return network.name if network else "cpu"
 
@@ -164,49 +175,41 @@ class Tracker:
         network = self._associator.network
         return (network.fallback if network else None) or self._camera.fallback
 
-    def _start_life(self) -> None:
-        self._frames = self._late_frames = self._clock_restarts = 0
-        self._clock, self._labels, self._recall = Clock(), Labels(), Recall()
-        self._state.clear()
-        self._before_leap = self._state
-        self.configure()
+    def _complete(self, cues: Cues, boxes: np.ndarray) -> Cues:
+        """Add the cues that the image supplies, and make room for embeddings."""
+        table, wanted = self._state.table, self._associator.reads_embeddings
+        cues = self._camera.complete(table.memory, cues, boxes, self._state.clock, wanted)
+        shape = len(table.tracks), cues.embeddings.shape[1]
+        if shape[1] and embeddings_of(table).shape != shape:
+            table.aligned[EMBEDDINGS] = np.zeros(shape, np.float32)
+        return cues
+
+    def _report(self, tables: tuple[Table, ...], count: int) -> Tracks:
+        empty = np.empty
+        ids, codes, rows = empty(count, _INTEGER), empty(count, _INTEGER), empty(count, _INTEGER)
+        boxes, velocities = empty((count, 4)), empty((count, 2))
+        scores, ages, unseen = empty(count), empty(count), empty(count)
+        step.report(tables[1], tables[2], ids, boxes, velocities, scores, codes, ages, unseen, rows)
+        classes = self._state.labels.decode(codes)
+        return Tracks(ids, boxes, velocities, scores, classes, ages, unseen, rows)
 
     def _warm_up(self) -> None:
         """Take every path that a first frame may, and last of all the likeliest."""
         count = min(_WARM_UP_BOXES, self._settings.max_detections)
         boxes, scores = np.arange(count)[:, None] + np.array([0.0, 0, 2, 2]), np.ones(count)
-        self._shortcut = None  # a frame with embeddings needs the long way
-        self.update(boxes, scores, 0)
+        embeddings = np.ones((count, self._associator.own_embeddings.size or 1))
+        self.configure()
+        for frame, stamp in enumerate((0, 0.1, 100)):
+            self.update(boxes, scores, stamp, embeddings=embeddings if frame else None)
         self.predict(0)
         for classes in (np.full(count, "a class", object), None):
-            self._start_life()
+            self._start_afresh()
             for frame in range(_WARM_UP_FRAMES):
                 self.update(boxes, scores, frame / 30, classes=classes)
+        self._start_afresh()
 
-    def _survive(self, tick: Tick) -> bool:
-        """Act on an unusual stamp; return whether its frame is to be tracked."""
-        if tick is Tick.LEAP:
-            self._before_leap = self._state.copy()
-        elif tick is Tick.RESTART:
-            _log.warning("Time went back to %.3f s, so tracking starts afresh", self._clock.now)
-            self._clock_restarts += 1
-            self._camera.reset()
-            self._adopt(State())
-        else:
-            self._late_frames += 1
-            if tick is Tick.RETURN:
-                self._adopt(self._before_leap)
-        return tick is not Tick.LATE
-
-    def _adopt(self, state: State) -> None:
-        state.scene[_KEPT_FOR_LIFE] = self._state.scene[_KEPT_FOR_LIFE]
-        self._state, self._recall = state, Recall()
-
-    def _report(self, tracks: Table, count: int) -> Tracks:
-        empty = np.empty
-        ids, codes, rows = empty(count, _INTEGER), empty(count, _INTEGER), empty(count, _INTEGER)
-        boxes, velocities = empty((count, 4)), empty((count, 2))
-        scores, ages, unseen = empty(count), empty(count), empty(count)
-        lifecycle.report(tracks, ids, boxes, velocities, scores, codes, ages, unseen, rows)
-        classes = self._labels.decode(codes)
-        return Tracks(ids, boxes, velocities, scores, classes, ages, unseen, rows)
+    def _start_afresh(self) -> None:
+        self._state.table.clear()
+        self._state.table.aligned.pop(EMBEDDINGS, None)
+        self._state = State(self._state.table)
+        self.configure()

@@ -1,4 +1,4 @@
-"""A running vote. Two counters are enough to find a majority among any number of labels."""
+"""Class votes. Two counters are enough to find a majority among any number of labels."""
 
 import numpy as np
 
@@ -7,29 +7,30 @@ from rat_core.kernels import Record, kernel
 NO_LABEL = np.iinfo(np.int64).min
 
 _COUNTER = np.dtype([("label", "i8"), ("weight", "f8")])
-BALLOT = np.dtype([("leader", _COUNTER), ("runner_up", _COUNTER)])
+VOTES = np.dtype([("first", _COUNTER), ("second", _COUNTER)])
 
 
 @kernel
-def clear(ballot: Record) -> None:
-    ballot.leader.label = ballot.runner_up.label = NO_LABEL
-    ballot.leader.weight = ballot.runner_up.weight = 0.0
+def clear(votes: Record) -> None:
+    """Empty a `VOTES` record."""
+    votes.first.label = votes.second.label = NO_LABEL
+    votes.first.weight = votes.second.weight = 0.0
 
 
 @kernel
-def vote(ballot: Record, label: int, weight: float, fade: float) -> None:
-    """Earlier votes are first multiplied by `fade`."""
-    leader, runner_up = ballot.leader, ballot.runner_up
-    leader.weight *= fade
-    runner_up.weight *= fade
-    if label == leader.label:
-        leader.weight += weight
-    elif label == runner_up.label:
-        runner_up.weight += weight
-    elif weight >= runner_up.weight:
-        runner_up.label, runner_up.weight = label, weight
+def vote(votes: Record, label: int, weight: float, fade: float) -> None:
+    """Add a vote to a `VOTES` record, after multiplying the earlier ones by `fade`."""
+    first, second = votes.first, votes.second
+    first.weight *= fade
+    second.weight *= fade
+    if label == first.label:
+        first.weight += weight
+    elif label == second.label:
+        second.weight += weight
+    elif weight >= second.weight:
+        second.label, second.weight = label, weight
     else:
-        runner_up.weight -= weight
-    if runner_up.weight > leader.weight:
-        leader.label, runner_up.label = runner_up.label, leader.label
-        leader.weight, runner_up.weight = runner_up.weight, leader.weight
+        second.weight -= weight
+    if second.weight > first.weight:
+        first.label, second.label = second.label, first.label
+        first.weight, second.weight = second.weight, first.weight

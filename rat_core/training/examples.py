@@ -44,7 +44,7 @@ def join(examples: Sequence[Example]) -> Example:
     pairs = np.array([len(graph.pairs) for graph in graphs])
     first_tokens, first_pairs = np.cumsum(tokens) - tokens, np.cumsum(pairs) - pairs
     joined.neighbours[:] += np.repeat(first_tokens, tokens)[:, None]
-    joined.ends[:] += np.repeat(first_tokens, pairs)[:, None]
+    joined.edge_index[:] += np.repeat(first_tokens, pairs)[:, None]
     joined.candidates[:] += np.repeat(first_pairs, tokens)[:, None] * (joined.candidates > 0)
     return Example(
         joined,

@@ -12,7 +12,6 @@ from rat_core.models.associator import AssociatorNetwork
 from rat_core.models.encoder import gather
 from rat_core.tracking.learned.graph import squashed
 from rat_core.tracking.learned.layout import (
-    LAYOUT,
     NEIGHBOURS_PER_KIND,
     RELATION,
     RELATION_SIZE,
@@ -49,11 +48,15 @@ def losses(model: AssociatorNetwork, batch: Example, weights: LossWeights) -> di
 
     embedded = model.embed(graph.tokens)
     aligned = model.align(embedded, gather(embedded, graph.neighbours), graph.relations)
-    pair_logits, token_logits = model.associate(aligned, graph.candidates, graph.pairs, graph.ends)
+    pair_logits, token_logits = model.associate(
+        aligned, graph.candidates, graph.pairs, graph.edge_index
+    )
     (match, real, novel), pulls = pair_logits[:, :3].unbind(dim=1), pair_logits[:, 3:]
-    is_tentative = graph.tokens[graph.ends[:, 0], LAYOUT["tokens"].index("past.is_confirmed")] == 0
+    is_tentative = (
+        graph.tokens[graph.edge_index[:, 0], model.layout["tokens"].index("past.is_confirmed")] == 0
+    )
 
-    # A pair's other verdicts count only if it is taken.
+    # A pair's other outputs count only if it is taken.
     taken = (
         pair["weight"]
         * pair["knows_truth"]
@@ -87,7 +90,9 @@ def _box_error(pulls: Tensor, pair: dict[str, Tensor]) -> Tensor:
 
 def _temporal(units: Tensor, graph: Graph, matches: Tensor) -> Tensor:
     """Tracks as anchors give the forward loss, and detections the backward one."""
-    cosines = (gather(units, graph.ends[:, 0]) * gather(units, graph.ends[:, 1])).sum(dim=1)
+    cosines = (gather(units, graph.edge_index[:, 0]) * gather(units, graph.edge_index[:, 1])).sum(
+        dim=1
+    )
     absent = cosines.new_zeros(1)
     cosines, matches = torch.cat([absent, cosines]), torch.cat([absent, matches])
     return info_nce(cosines[graph.candidates], matches[graph.candidates] > 0, graph.candidates > 0)
@@ -116,7 +121,7 @@ def _spatial(model: AssociatorNetwork, embedded: Tensor, units: Tensor, graph: G
     both = info_nce(from_marks, is_positive, is_present) + info_nce(
         from_boxes, is_positive, is_present
     )
-    return (both * (graph.tokens[:count, LAYOUT["tokens"].index("is_detection")] > 0)).sum()
+    return (both * (graph.tokens[:count, model.layout["tokens"].index("is_detection")] > 0)).sum()
 
 
 @cache

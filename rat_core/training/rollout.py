@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from rat_core.kernels import Table
-from rat_core.runtime.backend import Backend, CpuBackend
-from rat_core.runtime.model_file import open_model
+from rat_core.runtime.backend import CpuBackend
+from rat_core.runtime.model_file import ModelFile, open_model
 from rat_core.simulation.clips import simulate_clip
 from rat_core.simulation.labelled import Clip, LabelledFrame
 from rat_core.tracking.learned.associator import LearnedAssociator
-from rat_core.tracking.learned.layout import LAYOUT, PAIR_VERDICT, Graph
-from rat_core.tracking.state import NONE, State
+from rat_core.tracking.learned.layout import LAYOUT, PAIR_OUTPUT, Graph
+from rat_core.tracking.table import NONE, TrackTable
 from rat_core.tracking.tracker import Tracker
-from rat_core.tracking.votes import BALLOT
+from rat_core.tracking.votes import VOTES
 from rat_core.training.examples import Example, compact
 from rat_core.training.teacher import answer, elect_identities
 
@@ -28,10 +28,10 @@ USUAL_TOKENS = 22  # larger frames are kept less often, so that crowds do not dr
 
 
 def roll_out(
-    clip: Clip, network: Backend, generator: np.random.Generator, guided: bool = False
+    clip: Clip, model: ModelFile, generator: np.random.Generator, guided: bool = False
 ) -> list[Example]:
     """With `guided` the right answers steer the tracker, as an untrained network cannot."""
-    recorder = _Recorder(clip, network, generator, guided)
+    recorder = _Recorder(clip, model, generator, guided)
     tracker = Tracker(recorder, max_hidden=generator.choice(MAX_HIDDEN))
     image_size = clip.image_size if generator.random() < 0.15 else None
     for frame in clip.frames:
@@ -51,40 +51,51 @@ def roll_out(
 def simulated_examples(
     model: Path, seeds: tuple[int, ...], clips: int, guided: bool = False
 ) -> list[Example]:
-    network, generator = CpuBackend(open_model(model)), np.random.default_rng(seeds)
+    file, generator = open_model(model), np.random.default_rng(seeds)
     return [
         example
         for number in range(clips)
-        for example in roll_out(simulate_clip([*seeds, number]), network, generator, guided)
+        for example in roll_out(simulate_clip([*seeds, number]), file, generator, guided)
     ]
 
 
 class _Recorder(LearnedAssociator):
     def __init__(
-        self, clip: Clip, network: Backend, generator: np.random.Generator, guided: bool
+        self, clip: Clip, model: ModelFile, generator: np.random.Generator, guided: bool
     ) -> None:
-        super().__init__(network)
+        super().__init__(CpuBackend(model), model)
         self._generator, self._guided = generator, guided
-        self._ballots = np.zeros(sum(len(frame.boxes) for frame in clip.frames), BALLOT)
+        self._votes = np.zeros(sum(len(frame.boxes) for frame in clip.frames), VOTES)
         self._lives = _lives(clip) if clip.is_pseudo else None
         self.before: LabelledFrame | None = None
         self.frame: LabelledFrame | None = None
         self.examples: list[Example] = []
 
-    def score(self, graph: Graph, state: State, detections: Table) -> Sequence[np.ndarray]:
-        logits = super().score(graph, state, detections)
-        before, frame, tracks = self.before, self.frame, state.live
+    def score(self, graph: Graph, table: TrackTable, detections: Table) -> Sequence[np.ndarray]:
+        logits = super().score(graph, table, detections)
+        before, frame, tracks = self.before, self.frame, table.tracks[: table.count]
         if frame is None:  # the tracker is warming up
             return logits
         if before is not None:
             elapsed = frame.stamp - before.stamp
-            elect_identities(self._ballots, tracks, before.identities, before.truth_ids, elapsed)
+            elect_identities(self._votes, tracks, before.identities, before.truth_ids, elapsed)
         truth = frame.identities, frame.truth_ids, frame.truth_boxes
-        example = Example(graph, *answer(self._ballots, tracks, detections, graph.ends, *truth))
+        example = Example(
+            graph,
+            *answer(
+                self._votes,
+                tracks,
+                table.geometry,
+                table.aligned["histories"],
+                detections,
+                graph.edge_index,
+                *truth,
+            ),
+        )
         if self._lives is not None:
-            own = self._ballots[tracks["serial"]]["leader"]["label"]
+            own = self._votes[tracks["serial"]]["first"]["label"]
             identities = np.r_[np.maximum(own, NONE), frame.identities[detections["row"]]]
-            _keep_what_is_certain(example, self._lives[identities[graph.ends]])
+            _keep_what_is_certain(example, self._lives[identities[graph.edge_index]])
         if len(detections):
             self._consider(example, logits[0], is_first=before is None)
         return _guidance(example, detections, len(tracks)) if self._guided else logits
@@ -92,7 +103,7 @@ class _Recorder(LearnedAssociator):
     def _consider(self, example: Example, pair_logits: np.ndarray, is_first: bool) -> None:
         """Weights undo the preference for hard frames, so probabilities stay calibrated."""
         targets, tokens = example.pair_targets, len(example.token_targets)
-        matches = pair_logits[: len(targets)].view(PAIR_VERDICT)["match"][:, 0]
+        matches = pair_logits[: len(targets)].view(PAIR_OUTPUT)["match"][:, 0]
         errors = np.abs(0.5 + np.tanh(matches / 2) / 2 - targets["match"])
         error = errors @ targets["weight"] / tokens
         chance = 1.0 if is_first else min(LEAST_KEPT + error / HARD, 1.0)
@@ -119,11 +130,11 @@ def _keep_what_is_certain(example: Example, lives: np.ndarray) -> None:
 
 
 def _guidance(example: Example, detections: Table, track_count: int) -> list[np.ndarray]:
-    """True matches, but beliefs from the scores alone: they become inputs, and must not leak."""
-    beliefs = np.r_[np.zeros(track_count), detections["strength"]]
-    token_logits = (8 * (beliefs - 0.4)).astype(np.float32)
-    pair_logits = np.full((len(example.pair_targets), len(LAYOUT["pair_verdicts"])), -4, np.float32)
-    verdicts = pair_logits.view(PAIR_VERDICT)[:, 0]
-    verdicts["match"] += 8 * example.pair_targets["match"]
-    verdicts["real"] = verdicts["novel"] = token_logits[example.graph.ends[:, 1]]
+    """True matches, but objectness from the scores alone: they become inputs, and must not leak."""
+    objectness = np.r_[np.zeros(track_count), detections["normalised_score"]]
+    token_logits = (8 * (objectness - 0.4)).astype(np.float32)
+    pair_logits = np.full((len(example.pair_targets), len(LAYOUT["pair_outputs"])), -4, np.float32)
+    outputs = pair_logits.view(PAIR_OUTPUT)[:, 0]
+    outputs["match"] += 8 * example.pair_targets["match"]
+    outputs["real"] = outputs["novel"] = token_logits[example.graph.edge_index[:, 1]]
     return [pair_logits, token_logits[:, None]]

@@ -9,7 +9,7 @@ import numpy as np
 from rat_core.geometry import kalman
 from rat_core.geometry.boxes import Box, as_box, box_in_row, iou, size
 from rat_core.kernels import Record, Table, kernel
-from rat_core.tracking.state import NONE
+from rat_core.tracking.table import NONE
 from rat_core.tracking.votes import NO_LABEL, clear, vote
 from rat_core.training.examples import PAIR_TARGET, TOKEN_TARGET
 
@@ -21,30 +21,32 @@ POOR_IOU, GOOD_IOU = 0.3, 0.7
 
 @kernel
 def elect_identities(
-    ballots: Table, tracks: Table, identities: np.ndarray, truth_ids: np.ndarray, elapsed: float
+    votes: Table, tracks: Table, identities: np.ndarray, truth_ids: np.ndarray, elapsed: float
 ) -> None:
-    """Count the votes of the frame before, whose labels these are. A ballot per track serial."""
+    """Add the frame before, whose labels these are, to `votes`: a row per track serial."""
     for track in tracks:
         if track.missed == 0:
-            identity = identities[track.last.row]
+            identity = identities[track.row]
             if track.hits == 1:
-                clear(ballots[track.serial])
+                clear(votes[track.serial])
             if identity != NONE:
                 weight = 1.0 if _find(truth_ids, identity) != NONE else FALSE_ALARM_VOTE
-                vote(ballots[track.serial], identity, weight, np.exp(-elapsed / IDENTITY_MEMORY))
+                vote(votes[track.serial], identity, weight, np.exp(-elapsed / IDENTITY_MEMORY))
 
 
 @kernel
 def answer(
-    ballots: Table,
+    votes: Table,
     tracks: Table,
+    geometry: Table,
+    histories: Table,
     detections: Table,
-    ends: np.ndarray,
+    edge_index: np.ndarray,
     identities: np.ndarray,
     truth_ids: np.ndarray,
     truth_boxes: np.ndarray,
 ) -> tuple[Table, Table]:
-    pairs: Table = np.zeros(len(ends), PAIR_TARGET)
+    pairs: Table = np.zeros(len(edge_index), PAIR_TARGET)
     tokens: Table = np.zeros(len(tracks) + len(detections), TOKEN_TARGET)
     truths = np.empty(len(detections), np.int64)
     for index, detection in enumerate(detections):
@@ -54,22 +56,23 @@ def answer(
     held = np.full(len(tracks), NO_LABEL)
     for row, track in enumerate(tracks):
         if track.id != 0:
-            held[row] = ballots[track.serial].leader.label
+            held[row] = votes[track.serial].first.label
 
     owners = np.full(len(detections), NONE)
     for index, pair in enumerate(pairs):
-        track, column = tracks[ends[index, 0]], ends[index, 1] - len(tracks)
-        box, identity = as_box(detections[column].box), ballots[track.serial].leader.label
-        pair.real = tokens[ends[index, 1]].real
+        track, column = tracks[edge_index[index, 0]], edge_index[index, 1] - len(tracks)
+        box, identity = as_box(detections[column].box), votes[track.serial].first.label
+        pair.real = tokens[edge_index[index, 1]].real
         pair.weight, pair.knows_truth = 1 if track.id else TENTATIVE_WEIGHT, 1
         if track.id == 0 and _find(held, identities[detections[column].row]) == NONE:
             pair.novel = pair.real
-        _store_offsets(pair.steady, kalman.estimate(track.history.steady), box)
-        _store_offsets(pair.smooth, kalman.estimate(track.filter), box)
+        _store_offsets(pair.steady, kalman.estimate(histories[edge_index[index, 0]].steady), box)
+        _store_offsets(pair.smooth, kalman.estimate(geometry[edge_index[index, 0]].filter), box)
         if truths[column] != NONE:
             _store_offsets(pair.truth, box_in_row(truth_boxes, truths[column]), box)
         if identity == identities[detections[column].row] and (
-            owners[column] == NONE or _has_better_claim(track, tracks[ends[owners[column], 0]])
+            owners[column] == NONE
+            or _has_better_claim(track, tracks[edge_index[owners[column], 0]])
         ):
             owners[column] = index
     for index in owners:

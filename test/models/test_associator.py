@@ -18,9 +18,7 @@ def stored():
 
 @pytest.fixture(scope="module")
 def examples(stored):
-    return roll_out(
-        simulate_clip(4, "stage"), open_backend("cpu", stored), np.random.default_rng(0)
-    )
+    return roll_out(simulate_clip(4, "stage"), stored, np.random.default_rng(0))
 
 
 def tensors(graph):

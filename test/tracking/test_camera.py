@@ -11,7 +11,8 @@ from rat_core import InputError, Tracker
 from rat_core.evaluation.running import track_sequence
 from rat_core.evaluation.scoring import score
 from rat_core.formats.datasets import open_sequences
-from rat_core.tracking.learned.associator import LearnedAssociator, open_network
+from rat_core.runtime.backend import CpuBackend
+from rat_core.tracking.learned.associator import LearnedAssociator, open_associator_model
 
 SIZE = (640, 360)
 A = np.array([[300.0, 100, 330, 190]])
@@ -22,12 +23,12 @@ class Spy(LearnedAssociator):
     """The default associator, which also keeps each frame's cues."""
 
     def __init__(self, **settings):
-        super().__init__(open_network(None, "cpu"))
+        super().__init__(CpuBackend(open_associator_model(None)))
         self.tracker = Tracker(self, **settings)
 
-    def decide(self, state, detections, cues):
+    def associate(self, table, detections, cues):
         self._cues = cues
-        super().decide(state, detections, cues)
+        super().associate(table, detections, cues)
 
     def cues(self, stamp, boxes=A, **given):
         self._cues = None

@@ -274,6 +274,6 @@ def test_short_lived_objects_leave_nothing_behind(tracker):
     for frame in range(3000):
         boxes = [A + np.tile([200 * (life % 50), 0], 2) for life in (frame // 6, frame // 6 + 25)]
         tracker.update(boxes, [0.9, 0.9], frame / 30, classes=[f"a{frame}", f"b{frame}"])
-        sizes.append(len(tracker._state.tracks))
+        sizes.append(len(tracker._state.table.tracks))
     assert sizes[-1] == sizes[300]
-    assert len(tracker._labels._codes) < 4300
+    assert len(tracker._state.labels._codes) < 4300

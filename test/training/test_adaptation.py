@@ -7,6 +7,7 @@ import pytest
 from rat_core import Tracker
 from rat_core.cli.main import main
 from rat_core.formats.bags.convert import write_bag
+from rat_core.runtime.backend import CpuBackend
 from rat_core.runtime.model_file import open_model
 from rat_core.simulation.clips import simulate_drive
 from rat_core.simulation.labelled import as_sequence
@@ -37,12 +38,12 @@ def test_a_round_that_does_harm_is_not_written(clip, tmp_path):
     ruinous = Adaptation(rounds=1, clips=2, steps=10, learning_rate=1.0)
     outcome = adapt([as_sequence(clip, "drive")], tmp_path / "new.onnx", ruinous)
     assert outcome.scores[1] < outcome.scores[0] and outcome.chosen == 0
-    written, first = (open_model(path).session for path in (tmp_path / "new.onnx", DEFAULT_MODEL))
-    inputs = {
-        each.name: np.ones([3, *each.shape[1:]], np.int32 if "int" in each.type else np.float32)
-        for each in first.get_inputs()
-    }
-    assert written.run(None, inputs)[0] == pytest.approx(first.run(None, inputs)[0])
+    written, first = (open_model(path) for path in (tmp_path / "new.onnx", DEFAULT_MODEL))
+    inputs = [
+        np.ones([3, *each.shape[1:]], np.int32 if "int" in each.type else np.float32)
+        for each in first.session.get_inputs()
+    ]
+    assert CpuBackend(written).run(inputs)[0] == pytest.approx(CpuBackend(first).run(inputs)[0])
 
 
 def test_the_command_adapts_to_a_bag_without_labels(clip, tmp_path, capsys):

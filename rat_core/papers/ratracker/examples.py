@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from rat_core.errors import InputError
 from rat_core.evaluation.running import track_sequence
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable
-from rat_core.tracking.camera import CameraCues
-from rat_core.tracking.cleaning import usable_rows
 from rat_core.tracking.clock import Clock
-from rat_core.tracking.inputs import NO_MARKS, checked_cues
+from rat_core.tracking.image.camera import CameraCues
+from rat_core.tracking.image.cleaning import usable_rows
+from rat_core.tracking.image.inputs import NO_MARKS, checked_cues
 from rat_core.tracking.settings import Settings
 from rat_core.tracking.staged.marks import marks_of
 from rat_core.tracking.staged.ram import Sighting
@@ -66,7 +66,7 @@ def sightings(
         raise InputError(f"{sequence.name}: embeddings need images, and there are none")
     indices = range(sequence.length)
     images = sequence.images(indices) if appearance and sequence.images else repeat(None)
-    camera, clock = CameraCues("cpu"), Clock()
+    camera, clock, memory = CameraCues("cpu"), Clock(), dict[str, Any]()
     camera.configure(Settings().changed(appearance=appearance or "none", camera_motion=False))
     for index, rows, image in zip(indices, table.slices(sequence.length), images, strict=False):
         boxes = table.boxes[rows]
@@ -80,6 +80,8 @@ def sightings(
         if appearance:
             clock.tick(index)
             cues = checked_cues(2 * len(boxes), image, None, None, None, None)
-            embeddings = camera.complete(cues, np.vstack([boxes, marks]), clock, True).embeddings
+            embeddings = camera.complete(
+                memory, cues, np.vstack([boxes, marks]), clock, True
+            ).embeddings
             looks, mark_looks = np.split(embeddings, 2)
         yield Sighting(Objects(boxes, looks), Objects(marks, mark_looks))

@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from rat_core.geometry.boxes import BOX
 from rat_core.kernels import Table
 from rat_core.papers.ratracker.examples import Example
 from rat_core.papers.ratracker.triplets import best_matching, ious
 from rat_core.progress import progress
 from rat_core.simulation.clips import simulate_clip
 from rat_core.simulation.labelled import Clip
-from rat_core.tracking.inputs import Cues
+from rat_core.tracking.image.inputs import Cues
 from rat_core.tracking.staged.associator import StagedAssociator, ram_inputs
-from rat_core.tracking.staged.marks import note_marks
-from rat_core.tracking.state import NONE, State
+from rat_core.tracking.table import NONE, TrackTable
 from rat_core.tracking.tracker import Tracker
 
 STRIDE = 5  # frames between examples, as neighbouring ones teach the same
@@ -37,23 +37,24 @@ class _Recorder(StagedAssociator):
 
     def __init__(self) -> None:
         super().__init__("bytetrack")
+        self.tables = {"marks": BOX}
         self.identities: np.ndarray | None = None  # of the frame's rows; None while warming up
         self.examples: list[Example] = []
         self._latest = np.zeros(0, np.int64)
         self._followed: dict[int, int] = {}  # each track's object, by serial
 
-    def decide(self, state: State, detections: Table, cues: Cues) -> None:
-        super().decide(state, detections, cues)
+    def associate(self, table: TrackTable, detections: Table, cues: Cues) -> None:
+        super().associate(table, detections, cues)
         if self.identities is None:
             return
-        serials, seen = state.live["serial"].tolist(), state.live["missed"] == 0
-        for serial, row in zip(np.compress(seen, serials), state.live["last"]["row"][seen]):  # noqa: B905
+        live = table.tracks[: table.count]
+        serials = live["serial"].tolist()
+        for serial, row in live[["serial", "row"]][live["missed"] == 0].tolist():
             if self._latest[row] != NONE:
                 self._followed[serial] = self._latest[row]
         self._latest = self.identities
-        if serials and len(detections) and state.scene["frames"].item() % STRIDE == 0:
-            note_marks(detections, cues.marks)
-            tracks, _, now = ram_inputs(state, detections)
+        if serials and len(detections) and table.stream["frames"].item() % STRIDE == 0:
+            tracks, _, now = ram_inputs(table, detections, cues.marks)
             objects = np.array([self._followed.get(serial, NONE) for serial in serials])[:, None]
             is_same = (objects == self.identities[detections["row"]]) & (objects != NONE)
             # Of several tracks or detections of one object, the two that fit best are the pair.

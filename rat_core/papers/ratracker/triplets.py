@@ -6,7 +6,7 @@ The result is a mask with at most one positive per row and column; all else is n
 import numpy as np
 
 from rat_core.tracking.assignment import assign
-from rat_core.tracking.state import NONE
+from rat_core.tracking.table import NONE
 
 TIE_BREAK = 1e-6  # a mark wholly inside two boxes goes to the one that it fills best
 

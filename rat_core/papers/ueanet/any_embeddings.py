@@ -16,7 +16,7 @@ from rat_core.simulation.labelled import Clip
 from rat_core.tracking.presets import associator_for
 from rat_core.tracking.staged.ueanet import UeanetAssociator
 from rat_core.tracking.staged.ueanet_pairs import LAYOUT
-from rat_core.tracking.state import NONE, State
+from rat_core.tracking.table import NONE, TrackTable
 from rat_core.tracking.tracker import Tracker
 from rat_core.training.devices import training_device
 
@@ -57,12 +57,13 @@ class _Teacher(UeanetAssociator):
 
     def __init__(self) -> None:
         self.examples: list[tuple[np.ndarray, np.ndarray]] = []
-        self._identities = np.full(1, NONE)  # of the frame's detections
+        self._identities: np.ndarray | None = None  # of the frame's detections
         self._owners: dict[int, int] = {}  # the identity that each track last saw
         super().__init__(None, associator_for("bytetrack", None, "cpu"))  # type: ignore[arg-type]
 
     def watch(self, clip: Clip) -> None:
-        tracker, self._owners = Tracker(self), {}
+        self._identities, self._owners = None, {}
+        tracker = Tracker(self)
         for frame in clip.frames:
             self._identities = frame.identities
             tracks = tracker.update(
@@ -72,9 +73,17 @@ class _Teacher(UeanetAssociator):
             self._owners.update(zip(tracks.ids.tolist(), identities.tolist(), strict=True))
 
     def score(
-        self, pairs: np.ndarray, top: np.ndarray, candidates: Table, state: State, detections: Table
+        self,
+        pairs: np.ndarray,
+        top: np.ndarray,
+        candidates: Table,
+        table: TrackTable,
+        detections: Table,
     ) -> np.ndarray:
-        owners = np.array([self._owners.get(each, NONE) for each in state.live["id"].tolist()])
+        if self._identities is None:  # the tracker is warming up
+            return np.zeros(top.shape, np.float32)
+        ids = table.tracks["id"][: table.count].tolist()
+        owners = np.array([self._owners.get(each, NONE) for each in ids])
         offered = np.append(owners[candidates["track"]], NONE)[top]
         identities = self._identities[detections["row"], None]
         same = (offered == identities) & (identities != NONE)

@@ -2,54 +2,75 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 
 from rat_core.kernels import Table
 from rat_core.models.kinds import ASSOCIATOR
-from rat_core.runtime.backend import Backend, open_backend
+from rat_core.runtime.backend import Backend
 from rat_core.runtime.model_file import SHIPPED, ModelFile, open_model
 from rat_core.tracking.associator import Associator
-from rat_core.tracking.inputs import Cues
+from rat_core.tracking.embeddings import EMBEDDINGS, GALLERY, embeddings_of
+from rat_core.tracking.image.inputs import Cues
+from rat_core.tracking.learned.columns import Columns
+from rat_core.tracking.learned.decoding import THRESHOLDS, decode
+from rat_core.tracking.learned.gallery import Gallery
 from rat_core.tracking.learned.graph import describe_frame
-from rat_core.tracking.learned.layout import LAYOUT, Graph
-from rat_core.tracking.learned.verdicts import THRESHOLDS, conclude
+from rat_core.tracking.learned.layout import Graph
+from rat_core.tracking.learned.records import HISTORY, SCENE
 from rat_core.tracking.settings import Settings
-from rat_core.tracking.state import RULES, State
+from rat_core.tracking.table import Policy, TrackTable
 
 DEFAULT_MODEL = SHIPPED / "default.onnx"
 PATIENCE = 0.1  # s
 
 
 def open_associator_model(path: Path | str | None) -> ModelFile:
-    model = open_model(DEFAULT_MODEL if path is None else path, [ASSOCIATOR])
-    model.check_layout(LAYOUT)
-    return model
-
-
-def open_network(path: Path | str | None, backend: str) -> Backend:
-    return open_backend(backend, open_associator_model(path))
+    """A model from `rat train` or `rat adapt`; None is the shipped one."""
+    return open_model(DEFAULT_MODEL if path is None else path, [ASSOCIATOR])
 
 
 class LearnedAssociator(Associator):
+    """The default preset: a network scores the pairs of tracks and detections.
+
+    Args:
+        network: The back end that runs the model.
+        model: The model, whose input columns it is fed; None for the shipped one.
+    """
+
+    tables = MappingProxyType({"histories": HISTORY})
     network: Backend
 
-    def __init__(self, network: Backend) -> None:
-        self.network = network
+    def __init__(self, network: Backend, model: ModelFile | None = None) -> None:
+        self.network, self._columns = network, Columns(model or open_associator_model(None))
 
-    def configure(self, settings: Settings) -> Table:
+    def configure(self, settings: Settings) -> Policy:
         limits = settings.match_probability, settings.confirm_probability
         self._thresholds = np.array([(*limits, settings.report_probability)], THRESHOLDS)
-        return np.array([(settings.max_hidden, PATIENCE, 0.0, False)], RULES)
+        self._max_recall = settings.max_recall
+        return Policy(settings.max_hidden, PATIENCE, 0.0, False)
 
-    def decide(self, state: State, detections: Table, cues: Cues) -> None:
-        tables = state.scene, state.tracks, state.looks, detections
-        graph = Graph(*describe_frame(*tables, cues.warp, cues.embeddings, cues.image_size))
-        pair_logits, token_logits = self.score(graph, state, detections)
-        conclude(*tables, cues.embeddings, graph.ends, pair_logits, token_logits, self._thresholds)
+    def predict(self, table: TrackTable, now: float, cues: Cues) -> None:
+        memory = table.memory
+        if "scene" not in memory:
+            memory["scene"] = np.zeros(1, SCENE)
+        if EMBEDDINGS in table.aligned:
+            gallery = memory.get(GALLERY) or memory.setdefault(GALLERY, Gallery())
+            gallery.predict(table, now, cues, self._max_recall)
 
-    def score(self, graph: Graph, state: State, detections: Table) -> Sequence[np.ndarray]:
-        """Training overrides this to record what the network is asked."""
+    def associate(self, table: TrackTable, detections: Table, cues: Cues) -> None:
+        scene, histories = table.memory["scene"], table.aligned["histories"]
+        state = table.stream, scene, table.tracks, table.geometry, histories, embeddings_of(table)
+        seen = detections, cues.embeddings
+        graph = Graph(*describe_frame(*state, *seen, cues.warp, cues.image_size))
+        pair_logits, token_logits = self.score(self._columns.select(graph), table, detections)
+        decode(*state, *seen, graph.edge_index, pair_logits, token_logits, self._thresholds)
+        if gallery := table.memory.get(GALLERY):
+            gallery.restore(table, scene[0], *seen)
+
+    def score(self, graph: Graph, table: TrackTable, detections: Table) -> Sequence[np.ndarray]:
+        """The logits of the pairs and of the tokens. Training overrides this to record them."""
         if len(graph.pairs):
             return self.network.run(graph)
         # Not every runtime takes an array without rows, and a row of zeros changes nothing.

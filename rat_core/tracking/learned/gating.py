@@ -28,20 +28,20 @@ NEIGHBOURHOOD = 0.5  # box widths to each side
 
 @kernel
 def gate(
-    tracks: Table, boxes: np.ndarray, shift: tuple[float, float]
+    tracks: Table, geometry: Table, histories: Table, boxes: np.ndarray, shift: tuple[float, float]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The pairs' ends, sorted by track; their distances; and each token's pairs, nearest first."""
+    """The edge index, by track; the pairs' distances; and each token's pairs, nearest first."""
     grid = index_boxes(boxes)
     nearest = np.empty((len(tracks), CANDIDATES), np.int64)
     gaps = np.full((len(tracks), CANDIDATES), np.inf)
-    ends = np.empty((len(tracks) * CANDIDATES, 2), np.int32)
-    distances = np.empty(len(ends))
+    edge_index = np.empty((len(tracks) * CANDIDATES, 2), np.int32)
+    distances = np.empty(len(edge_index))
     candidates = np.zeros((len(tracks) + len(boxes), CANDIDATES), np.int32)
     candidate_gaps = np.full(candidates.shape, np.inf)
     count = 0
     for row, track in enumerate(tracks):
-        agile = moved(kalman.estimate(track.history.agile), shift[0], shift[1])
-        steady, last = kalman.estimate(track.history.steady), as_box(track.last.box)
+        agile = moved(kalman.estimate(histories[row].agile), shift[0], shift[1])
+        steady, last = kalman.estimate(histories[row].steady), as_box(geometry[row].last.box)
         reach = REACH + REACH_PER_ROOT_SECOND * np.sqrt(min(track.unseen, 1.0))
         reach *= NEW_TRACK_REACH if track.hits == 1 else 1.0
         region = hull(_around(agile, reach), hull(_around(steady, reach), _around(last, reach)))
@@ -54,11 +54,15 @@ def gate(
         for slot in range(CANDIDATES):
             if gaps[row, slot] < reach:
                 token = len(tracks) + nearest[row, slot]
-                ends[count, 0], ends[count, 1], distances[count] = row, token, gaps[row, slot]
+                edge_index[count, 0], edge_index[count, 1], distances[count] = (
+                    row,
+                    token,
+                    gaps[row, slot],
+                )
                 count += 1
                 candidates[row, slot] = count
                 keep_nearest(candidates, candidate_gaps, token, count, gaps[row, slot])
-    return ends[:count], distances[:count], candidates
+    return edge_index[:count], distances[:count], candidates
 
 
 @kernel
@@ -67,7 +71,7 @@ def find_neighbours(boxes: np.ndarray, track_count: int) -> tuple[np.ndarray, np
     grid = index_boxes(boxes)
     nearest = np.empty((2 * len(boxes), NEIGHBOURS_PER_KIND), np.int32)
     gaps = np.full(nearest.shape, np.inf)
-    covered = np.empty(len(boxes))
+    occlusion = np.empty(len(boxes))
     for token in range(len(boxes)):
         box, free = box_in_row(boxes, token), 1.0
         for slot in range(NEIGHBOURS_PER_KIND):
@@ -82,8 +86,8 @@ def find_neighbours(boxes: np.ndarray, track_count: int) -> tuple[np.ndarray, np
                 # On a ground plane, the box that reaches lower is the nearer one.
                 if is_detection and other_box.bottom > box.bottom:
                     free *= 1 - intersection(box, other_box) / area(box)
-        covered[token] = 1 - free
-    return nearest.reshape(len(boxes), NEIGHBOURS), covered
+        occlusion[token] = 1 - free
+    return nearest.reshape(len(boxes), NEIGHBOURS), occlusion
 
 
 @kernel

@@ -1,7 +1,8 @@
 """The columns of the network's inputs and outputs.
 
 Lengths are in box sizes, x in widths and y in heights, so that neither the pixel scale nor the
-pixels' aspect matters. A stored model lists these names, and is refused if they differ.
+pixels' aspect matters. A stored model lists its columns by name and is fed those, so a column's
+meaning and scale never change: a new input is a new column.
 """
 
 from typing import Any, NamedTuple
@@ -17,7 +18,13 @@ NEIGHBOURS = 2 * NEIGHBOURS_PER_KIND
 
 # A token as its neighbours see it; not an input itself.
 SUBJECT = np.dtype(
-    [("box", BOX), ("velocity_x", "f8"), ("velocity_y", "f8"), ("strength", "f8"), ("label", "i8")]
+    [
+        ("box", BOX),
+        ("velocity_x", "f8"),
+        ("velocity_y", "f8"),
+        ("normalised_score", "f8"),
+        ("label", "i8"),
+    ]
 )
 
 
@@ -36,25 +43,25 @@ FIT = _columns(("edges", EDGES), "iou")
 
 CONTEXT = _columns(
     "elapsed lateness is_first_frame shift_x shift_y shake",
-    "surprise_x surprise_y surprise_width hit_rate typical_strength calibration",
+    "innovation_x innovation_y innovation_width hit_rate typical_score calibration",
 )
 PAST = _columns(
-    "is_confirmed unseen unseen_long missed age hits streak unsure believed",
-    "hit_rate mean_strength belief mean_belief certainty last_covered",
+    "is_confirmed unseen unseen_long missed age hits streak unsure sure",
+    "hit_rate mean_score objectness mean_objectness certainty last_occlusion",
     ("velocity", XYWH),
     ("agile_velocity", XY),
     ("steady_velocity", XY),
-    ("surprise", XYWH),
+    ("innovation", XYWH),
 )
 TOKEN = _columns(
-    "is_track is_detection strength rank relative_strength covered height nearest_distance",
+    "is_track is_detection score rank relative_score occlusion height nearest_distance",
     ("nearest_offset", XY),
     ("border", EDGES),
     ("past", PAST),  # zero for a detection
     ("context", CONTEXT),
 )
 RELATION = _columns(
-    "is_absent x y width height bottom iou overlap velocity_x velocity_y strength same_class"
+    "is_absent x y width height bottom iou overlap velocity_x velocity_y score same_class"
 )
 APPEARANCE = _columns(
     "is_present contrast over_same over_other over_own"
@@ -65,17 +72,17 @@ PAIR = _columns(
     ("steady", FIT),
     ("last", FIT),
     ("shifted", _columns("x y iou")),
-    ("agile_surprise", XYWH),
-    ("steady_surprise", XYWH),
+    ("agile_innovation", XYWH),
+    ("steady_innovation", XYWH),
     ("usual", _columns("width height bottom")),
-    "strength_change strength_over_mean covered_change same_class unseen distance",
+    "score_change score_over_mean occlusion_change same_class unseen distance",
     ("appearance", APPEARANCE),
 )
 
 # Logits: the two are one object; the box fits an object; that object has no confirmed track.
 # The pulls are how far each edge is to move from the detection to that filter's.
-PAIR_VERDICT = _columns("match real novel", ("steady_pull", EDGES), ("smooth_pull", EDGES))
-TOKEN_VERDICT = _columns("real")
+PAIR_OUTPUT = _columns("match real novel", ("steady_pull", EDGES), ("smooth_pull", EDGES))
+TOKEN_OUTPUT = _columns("real")
 
 
 class Graph(NamedTuple):
@@ -86,7 +93,7 @@ class Graph(NamedTuple):
     relations: Any  # (N, NEIGHBOURS, RELATION)
     candidates: Any  # (N, CANDIDATES) the token's pairs, numbered from 1; 0 if absent
     pairs: Any  # (P, PAIR)
-    ends: Any  # (P, 2) token numbers of the track, then the detection
+    edge_index: Any  # (P, 2) token numbers of the track, then the detection
 
 
 def names(columns: np.dtype) -> list[str]:
@@ -101,6 +108,6 @@ LAYOUT = {
     "tokens": names(TOKEN),
     "relations": names(RELATION),
     "pairs": names(PAIR),
-    "pair_verdicts": names(PAIR_VERDICT),
-    "token_verdicts": names(TOKEN_VERDICT),
+    "pair_outputs": names(PAIR_OUTPUT),
+    "token_outputs": names(TOKEN_OUTPUT),
 }

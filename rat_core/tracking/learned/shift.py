@@ -14,16 +14,18 @@ STILLNESS_PRIOR = 1.0  # votes
 FAR_DISCOUNT = 0.25  # of the votes for a shift by several box sizes
 TOLERANCE_X, TOLERANCE_Y = 0.15, 0.07  # box sizes
 
-_OFFER = np.dtype([(name, "f8") for name in ("dx", "dy", "per_x", "per_y", "likeness")])
+_OFFER = np.dtype([(name, "f8") for name in ("dx", "dy", "per_x", "per_y", "similarity")])
 
 
 @kernel
-def follow_shift(scene: Record, tracks: Table, boxes: np.ndarray) -> tuple[float, float]:
+def follow_shift(
+    scene: Record, tracks: Table, histories: Table, boxes: np.ndarray
+) -> tuple[float, float]:
     """Move the steady filters with the scene. Return what the agile ones missed, in pixels."""
     voters = _voters(tracks)
     if len(voters) < MIN_VOTERS or len(boxes) < OFFERS:
         return 0.0, 0.0
-    offers = _offers(tracks, voters, boxes)
+    offers = _offers(histories, voters, boxes)
     best_x = best_y = 0.0
     best = _support(offers, 0.0, 0.0) + STILLNESS_PRIOR
     # With most voters in agreement, a few of them are enough to propose the shift.
@@ -41,7 +43,7 @@ def follow_shift(scene: Record, tracks: Table, boxes: np.ndarray) -> tuple[float
     agile, steady = np.empty((2, len(voters))), np.empty((2, len(voters)))
     weights, scale = np.empty(len(voters)), 0.0
     for voter, row in enumerate(voters):
-        history = tracks[row].history
+        history = histories[row]
         slot, agreement = _best_offer(offers, voter, best_x, best_y)
         offer = offers[slot]
         agile[0, voter], agile[1, voter] = offer.dx, offer.dy
@@ -50,10 +52,10 @@ def follow_shift(scene: Record, tracks: Table, boxes: np.ndarray) -> tuple[float
         weights[voter] = agreement * offer.per_x
         scale += offer.per_x * TOLERANCE_X / len(voters)
     dx, dy = _clear_mean(steady[0], weights), _clear_mean(steady[1], weights)
-    for track in tracks:
-        track.history.steady.x.value += dx
-        track.history.steady.y.value += dy
-        store(track.history.usual, moved(as_box(track.history.usual), dx, dy))
+    for history in histories[: len(tracks)]:
+        history.steady.x.value += dx
+        history.steady.y.value += dy
+        store(history.usual, moved(as_box(history.usual), dx, dy))
     scene.shake += 0.1 * (min(abs(dx) * scale, 1.0) - scene.shake)
     return _clear_mean(agile[0], weights), _clear_mean(agile[1], weights)
 
@@ -70,12 +72,12 @@ def _voters(tracks: Table) -> np.ndarray:
 
 
 @kernel
-def _offers(tracks: Table, voters: np.ndarray, boxes: np.ndarray) -> Table:
+def _offers(histories: Table, voters: np.ndarray, boxes: np.ndarray) -> Table:
     nearest = np.zeros((len(voters), OFFERS), np.int64)
     distances = np.full((len(voters), OFFERS), np.inf)
     offers = np.empty(len(voters) * OFFERS, _OFFER)
     for voter, row in enumerate(voters):
-        expected = kalman.estimate(tracks[row].history.agile)
+        expected = kalman.estimate(histories[row].agile)
         (x, y), (width, height) = centre(expected), size(expected)
         per_x, per_y = 1 / width, 1 / height
         for column in range(len(boxes)):
@@ -87,7 +89,7 @@ def _offers(tracks: Table, voters: np.ndarray, boxes: np.ndarray) -> Table:
             box, offer = box_in_row(boxes, nearest[voter, slot]), offers[voter * OFFERS + slot]
             offer.dx, offer.dy = centre(box)[0] - x, centre(box)[1] - y
             offer.per_x, offer.per_y = per_x / TOLERANCE_X, per_y / TOLERANCE_Y
-            offer.likeness = 1 / (1 + _size_mismatch(box, per_x, per_y) ** 2)
+            offer.similarity = 1 / (1 + _size_mismatch(box, per_x, per_y) ** 2)
     return offers
 
 
@@ -111,7 +113,7 @@ def _best_offer(offers: Table, voter: int, dx: float, dy: float) -> tuple[int, f
     for slot in range(voter * OFFERS, (voter + 1) * OFFERS):
         offer = offers[slot]
         miss = ((offer.dx - dx) * offer.per_x) ** 2 + ((offer.dy - dy) * offer.per_y) ** 2
-        agreement = offer.likeness / (1 + miss)
+        agreement = offer.similarity / (1 + miss)
         if agreement > best:
             best_slot, best = slot, agreement
     return best_slot, best

@@ -13,9 +13,9 @@ LEAST_HEIGHT = 0.05  # of the extent; a vast canvas does not make a box a hard o
 
 
 @kernel
-def describe_box(token: Record, box: Box, covered: float, extent: Box) -> None:
+def describe_box(token: Record, box: Box, occlusion: float, extent: Box) -> None:
     width, height = size(box)
-    token.covered = 2 * covered
+    token.occlusion = 2 * occlusion
     if extent.right > extent.left:
         token.height = 4 * np.sqrt(min(max(height / size(extent)[1], LEAST_HEIGHT), 1.0))
         token.border.left = _nearness((box.left - extent.left) / width)
@@ -25,12 +25,10 @@ def describe_box(token: Record, box: Box, covered: float, extent: Box) -> None:
 
 
 @borrowing_kernel
-def describe_strength(
-    token: Record, strength: float, quantiles: np.ndarray, typical: float
-) -> None:
-    token.strength = 4 * (strength - 0.5)
-    token.rank = 4 * (np.sqrt(calibration.rank(quantiles, strength)) - 0.5)
-    token.relative_strength = 4 * (min(strength / typical, 2.0) - 0.8)
+def describe_score(token: Record, score: float, quantiles: np.ndarray, typical: float) -> None:
+    token.score = 4 * (score - 0.5)
+    token.rank = 4 * (np.sqrt(calibration.rank(quantiles, score)) - 0.5)
+    token.relative_score = 4 * (min(score / typical, 2.0) - 0.8)
 
 
 @kernel
@@ -43,17 +41,17 @@ def describe_nearest(token: Record, track: Box, detection: Box, distance: float)
 
 
 @kernel
-def describe_past(past: Record, track: Record) -> None:
-    history, smooth = track.history, track.filter
+def describe_past(past: Record, track: Record, own: Record, history: Record) -> None:
+    smooth = own.filter
     per_x, per_y = 1 / history.steady.width.value, 1 / history.steady.height.value
     past.is_confirmed = track.id != 0
     past.unseen, past.unseen_long = _saturate(track.unseen, 0.2), track.unseen
     past.missed, past.hits = _saturate(track.missed, 2.0), _saturate(track.hits, 4.0)
     past.age, past.streak = _saturate(track.age, 1.5), _saturate(history.streak, 0.5)
-    past.unsure, past.believed = _saturate(history.unsure, 0.5), _saturate(history.believed, 0.5)
-    past.hit_rate, past.mean_strength = 2 * history.hit_rate, 4 * (history.mean_strength - 0.5)
-    past.belief, past.mean_belief = 2 * track.last.belief, 2 * history.mean_belief
-    past.certainty, past.last_covered = 10 * (1 - history.certainty), 2 * track.last.covered
+    past.unsure, past.sure = _saturate(history.unsure, 0.5), _saturate(history.sure, 0.5)
+    past.hit_rate, past.mean_score = 2 * history.hit_rate, 4 * (history.mean_score - 0.5)
+    past.objectness, past.mean_objectness = 2 * own.last.objectness, 2 * history.mean_objectness
+    past.certainty, past.last_occlusion = 10 * (1 - history.certainty), 2 * own.last.occlusion
     past.velocity.x, past.velocity.y = smooth.x.rate * per_x, 3 * smooth.y.rate * per_y
     past.velocity.width = 2 * smooth.width.rate * per_x
     past.velocity.height = 3 * smooth.height.rate * per_y
@@ -61,20 +59,22 @@ def describe_past(past: Record, track: Record) -> None:
     past.agile_velocity.y = 3 * history.agile.y.rate * per_y
     past.steady_velocity.x = history.steady.x.rate * per_x
     past.steady_velocity.y = 3 * history.steady.y.rate * per_y
-    past.surprise.x, past.surprise.y = 20 * history.surprise.x, 40 * history.surprise.y
-    past.surprise.width = 15 * history.surprise.width
-    past.surprise.height = 30 * history.surprise.height
+    past.innovation.x, past.innovation.y = 20 * history.innovation.x, 40 * history.innovation.y
+    past.innovation.width = 15 * history.innovation.width
+    past.innovation.height = 30 * history.innovation.height
 
 
 @kernel
-def describe_context(context: Record, scene: Record, typical: float, calibrated: float) -> None:
-    context.elapsed = 2 * _saturate(scene.elapsed, 0.1) - 1.5
-    context.lateness = scene.elapsed / scene.period - 1 if scene.period > 0 else 0.0
-    context.is_first_frame = scene.frames == 1
+def describe_context(
+    context: Record, stream: Record, scene: Record, typical: float, calibrated: float
+) -> None:
+    context.elapsed = 2 * _saturate(stream.elapsed, 0.1) - 1.5
+    context.lateness = stream.elapsed / scene.period - 1 if scene.period > 0 else 0.0
+    context.is_first_frame = stream.frames == 1
     context.shake, context.hit_rate = 20 * scene.shake, 15 * (1 - scene.hit_rate)
-    context.surprise_x, context.surprise_y = 20 * scene.surprise.x, 40 * scene.surprise.y
-    context.surprise_width = 15 * scene.surprise.width
-    context.typical_strength = 4 * (typical - 0.7)
+    context.innovation_x, context.innovation_y = 20 * scene.innovation.x, 40 * scene.innovation.y
+    context.innovation_width = 15 * scene.innovation.width
+    context.typical_score = 4 * (typical - 0.7)
     context.calibration = _saturate(calibrated, 30.0)
 
 
@@ -100,7 +100,7 @@ def describe_relation(relation: Record, own: Record, other: Record) -> None:
     relation.overlap = 2 * shared / area(a)
     relation.velocity_x = (other.velocity_x - own.velocity_x) * per_x
     relation.velocity_y = 3 * (other.velocity_y - own.velocity_y) * per_y
-    relation.strength = 3 * (other.strength - own.strength)
+    relation.score = 3 * (other.normalised_score - own.normalised_score)
     relation.same_class = class_agreement(own.label, other.label)
 
 

@@ -19,14 +19,14 @@ INERTIA = 0.2
 
 class Stage(NamedTuple):
     tracks: int
-    least_strength: float
+    min_score: float
     min_overlap: float
-    strength_below: float = np.inf
+    score_below: float = np.inf
     look_weight: float = 0.0  # of embeddings against overlap, in pairs that have both
-    min_look: float = 0.0
+    min_similarity: float = 0.0
     inertia: float = 0.0  # the reward for keeping a track's direction
     ram_weight: float = 0.0
-    weigh_by_strength: bool = False
+    weigh_by_score: bool = False
     from_last_seen: bool = False  # overlap with the last detection, not with the prediction
 
 
@@ -35,11 +35,17 @@ STAGE = np.dtype(list(Stage.__annotations__.items()), align=True)
 
 def bytetrack(settings: Settings) -> list[Stage]:
     """Zhang et al., 2022: strong detections first, then weak ones for the tracks left over."""
-    high, low, looks = settings.high_score, settings.low_score, settings.look_weight
+    high, low, weight = settings.high_score, settings.low_score, settings.look_weight
     return [
-        Stage(CONFIRMED, high, settings.min_affinity, look_weight=looks, weigh_by_strength=True),
-        Stage(VISIBLE, low, SECOND_STAGE_IOU, strength_below=high, look_weight=looks),
-        Stage(TENTATIVE, high, TENTATIVE_IOU, weigh_by_strength=True),
+        Stage(
+            CONFIRMED,
+            high,
+            settings.min_affinity,
+            look_weight=weight,
+            weigh_by_score=True,
+        ),
+        Stage(VISIBLE, low, SECOND_STAGE_IOU, score_below=high, look_weight=weight),
+        Stage(TENTATIVE, high, TENTATIVE_IOU, weigh_by_score=True),
     ]
 
 
@@ -72,7 +78,7 @@ BACKBONES: dict[str, Callable[[Settings], list[Stage]]] = {
 
 def stages_of(backbone: str, settings: Settings, has_ram: bool) -> Table:
     stages = np.array(BACKBONES[backbone](settings), STAGE)
-    stages["min_look"] = settings.min_similarity
+    stages["min_similarity"] = settings.min_similarity
     if has_ram:
         stages["ram_weight"] = settings.ram_later_weight
         stages["ram_weight"][0] = settings.ram_weight

@@ -7,6 +7,7 @@ import numpy as np
 
 from rat_core.geometry.boxes import Box, as_box, box_in_row, size, store, store_in_row
 from rat_core.kernels import Table, kernel
+from rat_core.tracking.table import NONE
 
 CENTRAL_AREA = 0.6
 _MARGIN = (1 - CENTRAL_AREA**0.5) / 2
@@ -25,9 +26,11 @@ def marks_of(boxes: np.ndarray, given: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def note_marks(detections: Table, given: np.ndarray) -> None:
+def remember_marks(marks: Table, detections: Table, given: np.ndarray) -> None:
+    """Store each detection's mark in its track's row of `marks`, a table of `BOX`."""
     for detection in detections:
-        store(detection.mark, _shares(as_box(detection.box), given, detection.row))
+        if detection.track != NONE:
+            store(marks[detection.track], _shares(as_box(detection.box), given, detection.row))
 
 
 @kernel

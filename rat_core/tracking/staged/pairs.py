@@ -8,9 +8,9 @@ from rat_core.geometry import kalman
 from rat_core.geometry.boxes import Box, as_box, box_in_row, centre, grown, hull, iou, size
 from rat_core.geometry.grid import find_touching, index_boxes, keep_nearest
 from rat_core.kernels import Record, Table, kernel
-from rat_core.tracking.cleaning import boxes_of
-from rat_core.tracking.staged.observations import heading_agreement
-from rat_core.tracking.state import NONE
+from rat_core.tracking.embeddings import cosine_similarity
+from rat_core.tracking.image.cleaning import boxes_of
+from rat_core.tracking.table import NONE
 
 MAX_CANDIDATES = 8  # per track; bounds the work when boxes pile up on one spot
 REACH = 1.0  # box widths beside a box, and half as many heights above and below it
@@ -20,15 +20,15 @@ REACH_PER_ROOT_SECOND = 2.0  # more for an unseen track
 GATE, MOTION_WEIGHT = 9.49, 0.02
 SIDEWAYS_SLACK = 2.5  # JDE measures sideways noise in heights, and a person is this many widths
 
-LIKENESS = np.dtype(
+SIMILARITY = np.dtype(
     [
         ("overlap", "f8"),  # IoU with the predicted box
         ("last_overlap", "f8"),  # IoU with the last detection
         ("heading", "f8"),  # from 0, straight back, to 1, straight on
-        ("look", "f8"),  # the embeddings' cosine, less a charge for distance
+        ("appearance", "f8"),  # the embeddings' cosine, less a charge for distance
         ("aligned_first", "f8"),  # the RAM's similarity, for the first stage
         ("aligned_later", "f8"),
-        ("has_look", "?"),
+        ("has_embeddings", "?"),
         ("is_aligned", "?"),
     ],
     align=True,
@@ -38,45 +38,49 @@ LIKENESS = np.dtype(
 class Pairs(NamedTuple):
     rows: np.ndarray  # of the tracks, sorted
     columns: np.ndarray  # of the detections
-    likeness: Table
+    similarity: Table
 
 
 @kernel
-def overlapping_pairs(tracks: Table, detections: Table, least_overlap: float) -> Pairs:
+def overlapping_pairs(geometry: Table, detections: Table, min_overlap: float) -> Pairs:
     """All that a backbone needs if it goes by predicted overlap alone."""
     grid = index_boxes(boxes_of(detections))
     nearest = np.empty((1, MAX_CANDIDATES), np.int64)
     distances = np.empty((1, MAX_CANDIDATES))
-    rows = np.empty(len(tracks) * MAX_CANDIDATES, np.int64)
-    columns, likeness = np.empty_like(rows), np.empty(len(rows), LIKENESS)
+    rows = np.empty(len(geometry) * MAX_CANDIDATES, np.int64)
+    columns, similarity = np.empty_like(rows), np.empty(len(rows), SIMILARITY)
     count = 0
-    for row, track in enumerate(tracks):
+    for row, track in enumerate(geometry):
         expected = kalman.estimate(track.filter)
         for slot in range(MAX_CANDIDATES):
-            distances[0, slot] = -least_overlap
+            distances[0, slot] = -min_overlap
         for position in range(find_touching(grid, expected)):
             column = grid.found[position]
             overlap = iou(expected, as_box(detections[column].box))
             keep_nearest(nearest, distances, 0, column, -overlap)
         for slot in range(MAX_CANDIDATES):
-            if distances[0, slot] == -least_overlap:
+            if distances[0, slot] == -min_overlap:
                 break
             rows[count], columns[count] = row, nearest[0, slot]
-            _begin(likeness[count], -distances[0, slot])
+            _begin(similarity[count], -distances[0, slot])
             count += 1
-    return Pairs(rows[:count], columns[:count], likeness[:count])
+    return Pairs(rows[:count], columns[:count], similarity[:count])
 
 
 @kernel
 def nearby_pairs(
-    tracks: Table, looks: np.ndarray, detections: Table, embeddings: np.ndarray, with_headings: bool
+    tracks: Table,
+    geometry: Table,
+    track_embeddings: np.ndarray,
+    detections: Table,
+    embeddings: np.ndarray,
 ) -> Pairs:
-    """Pairs that need not overlap, compared in every way but the RAM's."""
+    """The live `tracks`' pairs, which need not overlap, compared by overlap and embeddings."""
     grid = index_boxes(boxes_of(detections))
     nearest = np.full((len(tracks), MAX_CANDIDATES), NONE)
     gaps = np.full(nearest.shape, np.inf)
     for row, track in enumerate(tracks):
-        expected, last = kalman.estimate(track.filter), as_box(track.last.box)
+        expected, last = kalman.estimate(geometry[row].filter), as_box(geometry[row].last.box)
         reach = REACH + REACH_PER_ROOT_SECOND * np.sqrt(min(track.unseen, 1.0))
         for position in range(find_touching(grid, hull(grown(expected, reach, reach / 2), last))):
             box = box_in_row(grid.boxes, grid.found[position])
@@ -84,21 +88,22 @@ def nearby_pairs(
             keep_nearest(nearest, gaps, row, grid.found[position], gap)
 
     rows = np.empty(nearest.size, np.int64)
-    columns, likeness = np.empty_like(rows), np.empty(len(rows), LIKENESS)
+    columns, similarity = np.empty_like(rows), np.empty(len(rows), SIMILARITY)
     count = 0
-    for row, track in enumerate(tracks):
+    for row, track in enumerate(geometry[: len(tracks)]):
         for slot in range(MAX_CANDIDATES):
             if nearest[row, slot] != NONE:
                 rows[count], columns[count] = row, nearest[row, slot]
-                pair, detection = likeness[count], detections[nearest[row, slot]]
+                pair, detection = similarity[count], detections[nearest[row, slot]]
                 box = as_box(detection.box)
                 _begin(pair, iou(kalman.estimate(track.filter), box))
                 pair.last_overlap = iou(as_box(track.last.box), box)
-                pair.heading = heading_agreement(track, box) if with_headings else 0.0
                 if len(embeddings):
-                    _compare_looks(pair, looks[row], embeddings[detection.row], track.filter, box)
+                    _compare_embeddings(
+                        pair, track_embeddings[row], embeddings[detection.row], track.filter, box
+                    )
                 count += 1
-    return Pairs(rows[:count], columns[:count], likeness[:count])
+    return Pairs(rows[:count], columns[:count], similarity[:count])
 
 
 @kernel
@@ -118,7 +123,7 @@ def nearest_boxes(boxes: np.ndarray, others: np.ndarray, count: int) -> np.ndarr
 @kernel
 def _begin(pair: Record, overlap: float) -> None:
     pair.overlap, pair.heading = overlap, 0.0
-    pair.has_look = pair.is_aligned = False
+    pair.has_embeddings = pair.is_aligned = False
 
 
 @kernel
@@ -131,23 +136,19 @@ def _gap(box: Box, other: Box) -> float:
 
 
 @kernel
-def _compare_looks(
-    pair: Record, look: np.ndarray, embedding: np.ndarray, state: Record, box: Box
+def _compare_embeddings(
+    pair: Record, mean: np.ndarray, embedding: np.ndarray, state: Record, box: Box
 ) -> None:
-    product = look_square = embedding_square = 0.0
-    for index in range(len(look)):
-        product += look[index] * embedding[index]
-        look_square += look[index] * look[index]
-        embedding_square += embedding[index] * embedding[index]
-    pair.has_look = look_square > 0 and embedding_square > 0
-    if pair.has_look:
-        cosine, surprise = product / np.sqrt(look_square), _surprise(state, box)
-        look_and_motion = (1 - MOTION_WEIGHT) * cosine + MOTION_WEIGHT * (1 - surprise)
-        pair.look = max(look_and_motion, 0.0) if surprise <= GATE else 0.0
+    cosine = cosine_similarity(mean, embedding)
+    pair.has_embeddings = not np.isnan(cosine)
+    if pair.has_embeddings:
+        distance = _mahalanobis(state, box)
+        fused = (1 - MOTION_WEIGHT) * cosine + MOTION_WEIGHT * (1 - distance)
+        pair.appearance = max(fused, 0.0) if distance <= GATE else 0.0
 
 
 @kernel
-def _surprise(state: Record, box: Box) -> float:
+def _mahalanobis(state: Record, box: Box) -> float:
     """The squared Mahalanobis distance of a box from the prediction."""
     (x, y), (width, height) = centre(box), size(box)
     across, down = SIDEWAYS_SLACK * state.width.value, state.height.value

@@ -10,13 +10,13 @@ from rat_core.errors import InputError
 from rat_core.models.kinds import RAM
 from rat_core.runtime.backend import open_backend
 from rat_core.runtime.model_file import SHIPPED, open_model
-from rat_core.tracking.cleaning import usable_rows
-from rat_core.tracking.inputs import NO_MARKS, as_floats
+from rat_core.tracking.image.cleaning import usable_rows
+from rat_core.tracking.image.inputs import NO_MARKS, as_floats
 from rat_core.tracking.settings import Settings
 from rat_core.tracking.staged.marks import marks_of
 from rat_core.tracking.staged.pairs import MAX_CANDIDATES, nearest_boxes
 from rat_core.tracking.staged.tokens import LAYOUT, ROLES, Objects, describe, join, usual_box
-from rat_core.tracking.state import NONE
+from rat_core.tracking.table import NONE
 from rat_core.vision.appearance.embedder import unit_rows
 
 
@@ -56,8 +56,8 @@ class Ram:
         self.rule: str = file.about["architecture"]["rule"]
         self.embedding_size: int = file.about["architecture"]["embedding_size"]  # 0: takes boxes
         self.network = open_backend(backend, file)
-        looks = np.ones((1, self.embedding_size), np.float32) if self.embedding_size else None
-        one = Objects(np.array([[0.0, 0.0, 1.0, 1.0]]), looks)
+        embeddings = np.ones((1, self.embedding_size), np.float32) if self.embedding_size else None
+        one = Objects(np.array([[0.0, 0.0, 1.0, 1.0]]), embeddings)
         self.align(one, Sighting(one, one), Sighting(one, one))  # loads the kernels
 
     def fuse(

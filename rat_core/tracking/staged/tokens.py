@@ -8,7 +8,7 @@ import numpy as np
 from rat_core.geometry.boxes import Box, box_in_row, centre, iou, size
 from rat_core.kernels import Record, kernel
 from rat_core.tracking.staged.pairs import nearest_boxes
-from rat_core.tracking.state import NONE
+from rat_core.tracking.table import NONE
 
 # The sets that each rule's encoder takes, in order. The paper calls them H, C and M.
 ROLES = {

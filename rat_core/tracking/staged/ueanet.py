@@ -11,10 +11,18 @@ from rat_core.runtime.backend import Backend, open_backend
 from rat_core.runtime.model_file import SHIPPED, open_model
 from rat_core.tracking.assignment import assign
 from rat_core.tracking.associator import ANY_EMBEDDINGS, Associator, OwnEmbeddings
-from rat_core.tracking.inputs import Cues
+from rat_core.tracking.embeddings import embeddings_of
+from rat_core.tracking.image.inputs import Cues
+from rat_core.tracking.scores import sigmoid
 from rat_core.tracking.settings import Settings
-from rat_core.tracking.staged.ueanet_pairs import LAYOUT, describe_pairs, find_candidates
-from rat_core.tracking.state import DETECTION, NONE, State
+from rat_core.tracking.staged.matching import decide_by_score
+from rat_core.tracking.staged.ueanet_pairs import (
+    LAYOUT,
+    RUNNING_MEAN,
+    describe_pairs,
+    find_candidates,
+)
+from rat_core.tracking.table import NONE, Policy, TrackTable
 
 SHIPPED_BRANCH = SHIPPED / "ueanet-association.onnx"
 
@@ -42,7 +50,7 @@ def open_ueanet(path: Path | str | None, backend: str, by_boxes: Associator) -> 
 
 
 class UeanetAssociator(Associator):
-    """`by_boxes` takes the frames that have no embeddings."""
+    """Matches by UEANet's association branch; `by_boxes` takes frames without embeddings."""
 
     network: Backend
 
@@ -50,71 +58,62 @@ class UeanetAssociator(Associator):
         self, branch: Backend, by_boxes: Associator, own_embeddings: OwnEmbeddings = ANY_EMBEDDINGS
     ) -> None:
         self.network, self._by_boxes, self.own_embeddings = branch, by_boxes, own_embeddings
-        self.configure(Settings())
-        self._warm_up()
 
-    def configure(self, settings: Settings) -> Table:
-        self._limits = (
-            settings.association_confidence,
-            settings.rescue_overlap,
-            settings.birth_score,
-        )
+    def configure(self, settings: Settings) -> Policy:
+        self._limits = settings.association_confidence, settings.rescue_overlap
+        self._birth_score = settings.birth_score
         return self._by_boxes.configure(settings)
 
-    def decide(self, state: State, detections: Table, cues: Cues) -> None:
+    def associate(self, table: TrackTable, detections: Table, cues: Cues) -> None:
         if not len(cues.embeddings):
-            self._by_boxes.decide(state, detections, cues)
+            self._by_boxes.associate(table, detections, cues)
         elif len(detections):
-            tracks, seen = state.live, (state.looks, detections, cues.embeddings)
-            candidates = find_candidates(tracks, *seen)
-            top, pairs = describe_pairs(state.scene, *seen, candidates, self.own_embeddings.size)
-            logits = self.score(pairs, top, candidates, state, detections)
-            _conclude(state.scene, tracks, detections, candidates, top, logits, *self._limits)
+            seen = embeddings_of(table), detections, cues.embeddings
+            usual = table.memory.setdefault("usual distance", np.zeros(1, RUNNING_MEAN))
+            candidates = find_candidates(table.tracks[: table.count], table.geometry, *seen)
+            top, pairs = describe_pairs(usual, *seen, candidates, self.own_embeddings.size)
+            logits = self.score(pairs, top, candidates, table, detections)
+            limits = *self._limits, self._birth_score
+            _decode(table.stream, detections, candidates, top, logits, *limits)
 
     def score(
-        self, pairs: np.ndarray, top: np.ndarray, candidates: Table, state: State, detections: Table
+        self,
+        pairs: np.ndarray,
+        top: np.ndarray,
+        candidates: Table,
+        table: TrackTable,
+        detections: Table,
     ) -> np.ndarray:
         """Training overrides this to record what the branch is asked."""
         return self.network.run([pairs])[0]
 
-    def _warm_up(self) -> None:
-        """The tracker warms up on boxes alone, which would leave the kernels here cold."""
-        state, size = State(), self.own_embeddings.size or 1
-        state.reserve(1, size)
-        embeddings = np.ones((1, size), np.float32)
-        self.decide(state, np.zeros(1, DETECTION), Cues(embeddings=embeddings))
-
 
 @kernel
-def _conclude(
-    scenes: Table,
-    tracks: Table,
+def _decode(
+    streams: Table,
     detections: Table,
     candidates: Table,
     top: np.ndarray,
     logits: np.ndarray,
-    least_confidence: float,
+    min_confidence: float,
     rescue_overlap: float,
     birth_score: float,
 ) -> None:
     """Match the pairs that the branch accepts, and then what is left by overlap."""
     gains = np.zeros(len(candidates))
     for column, slot in np.ndindex(top.shape):
-        chosen, confidence = top[column, slot], 1 / (1 + np.exp(-logits[column, slot]))
+        chosen, confidence = top[column, slot], sigmoid(logits[column][slot])
         if chosen != NONE:
             # Look-alikes and duplicates get the same confidence, so the boxes tell them apart.
-            weight = detections[column].strength / (1 + candidates[chosen].apart)
-            gains[chosen] = (confidence - least_confidence) * weight
-    is_matched = np.zeros(len(tracks), np.bool_)
+            weight = detections[column].normalised_score / (1 + candidates[chosen].apart)
+            gains[chosen] = (confidence - min_confidence) * weight
+    is_matched = np.zeros(streams[0].track_count, np.bool_)
     _match(candidates, gains, is_matched, detections)
     for index, pair in enumerate(candidates):
         is_open = not is_matched[pair.track] and detections[pair.detection].track == NONE
         gains[index] = pair.overlap - rescue_overlap if is_open else 0.0
     _match(candidates, gains, is_matched, detections)
-    for detection in detections:
-        detection.starts = detection.strength >= birth_score
-        detection.confirms = detection.track != NONE or scenes[0].frames == 1
-        detection.reported = True
+    decide_by_score(streams[0], detections, birth_score)
 
 
 @kernel

@@ -6,8 +6,9 @@ from rat_core.geometry import kalman
 from rat_core.geometry.boxes import Box, as_box, centre, grown, iou, size
 from rat_core.geometry.grid import find_touching, index_boxes, keep_nearest
 from rat_core.kernels import Record, Table, kernel
-from rat_core.tracking.cleaning import boxes_of
-from rat_core.tracking.state import NONE
+from rat_core.tracking.embeddings import cosine_similarity
+from rat_core.tracking.image.cleaning import boxes_of
+from rat_core.tracking.table import NONE
 
 TOP_PAIRS = 3  # per detection: the paper's n
 PRESENT, DISTANCE, PRODUCTS = range(3)  # a pair's features; the products fill the rest
@@ -23,6 +24,7 @@ REACH = 0.5  # box sizes from a track's edge, at once
 SPREAD = 1.5  # box sizes further after 1 s unseen, growing with the square root
 MAX_HEIGHT_RATIO = 2.0
 
+RUNNING_MEAN = np.dtype([("mean", "f8"), ("count", "f8")])
 CANDIDATE = np.dtype(
     [
         ("track", "i8"),
@@ -36,7 +38,11 @@ CANDIDATE = np.dtype(
 
 @kernel
 def find_candidates(
-    tracks: Table, looks: np.ndarray, detections: Table, embeddings: np.ndarray
+    tracks: Table,
+    geometry: Table,
+    track_embeddings: np.ndarray,
+    detections: Table,
+    embeddings: np.ndarray,
 ) -> Table:
     """The pairs that motion allows, in order of track."""
     grid = index_boxes(boxes_of(detections))
@@ -44,7 +50,7 @@ def find_candidates(
     candidates = np.empty(len(tracks) * MAX_CANDIDATES, CANDIDATE)
     count = 0
     for row, track in enumerate(tracks):
-        expected = kalman.estimate(track.filter)
+        expected = kalman.estimate(geometry[row].filter)
         reach = REACH + SPREAD * np.sqrt(track.unseen)
         aparts[:] = np.inf
         for column in grid.found[: find_touching(grid, grown(expected, reach, reach / 2))]:
@@ -55,15 +61,15 @@ def find_candidates(
             pair, detection = candidates[count], detections[nearest[0, slot]]
             pair.track, pair.detection, pair.apart = row, nearest[0, slot], aparts[0, slot]
             pair.overlap = iou(expected, as_box(detection.box))
-            pair.distance = _distance(looks[row], embeddings[detection.row])
+            pair.distance = _distance(track_embeddings[row], embeddings[detection.row])
             count += 1
     return candidates[:count]
 
 
 @kernel
 def describe_pairs(
-    scenes: Table,
-    looks: np.ndarray,
+    usual_distances: Table,
+    track_embeddings: np.ndarray,
     detections: Table,
     embeddings: np.ndarray,
     candidates: Table,
@@ -74,7 +80,7 @@ def describe_pairs(
     Embedding networks differ widely in their distances, so these are given relative to the
     stream's usual distance between a track and its own detection.
     """
-    usual = _usual_distance(scenes[0].log_distance, candidates)
+    usual = _usual_distance(usual_distances[0], candidates)
     top = np.full((len(detections), TOP_PAIRS), NONE)
     ranks = np.full(top.shape, np.inf)
     for index, pair in enumerate(candidates):
@@ -85,10 +91,10 @@ def describe_pairs(
         if top[column, slot] != NONE:
             pair, described = candidates[top[column, slot]], features[column, slot]
             described[PRESENT], described[DISTANCE] = 1, pair.distance / usual
-            look, embedding = looks[pair.track], embeddings[detections[column].row]
-            length = np.sqrt(_dot(look, look)) if products else 1.0
+            mean, embedding = track_embeddings[pair.track], embeddings[detections[column].row]
+            length = np.sqrt((mean * mean).sum()) if products else 1.0
             for index in range(products):
-                described[PRODUCTS + index] = look[index] / length * embedding[index]
+                described[PRODUCTS + index] = mean[index] / length * embedding[index]
     return top, features
 
 
@@ -115,14 +121,6 @@ def _apart(expected: Box, seen: Box) -> float:
 
 
 @kernel
-def _distance(look: np.ndarray, embedding: np.ndarray) -> float:
-    lengths = np.sqrt(_dot(look, look) * _dot(embedding, embedding))
-    return max(1 - _dot(look, embedding) / lengths, 0.0) + LEAST_DISTANCE if lengths else np.inf
-
-
-@kernel
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for index in range(len(a)):
-        total += np.float64(a[index]) * b[index]
-    return total
+def _distance(mean: np.ndarray, embedding: np.ndarray) -> float:
+    cosine = cosine_similarity(mean, embedding)
+    return np.inf if np.isnan(cosine) else max(1 - cosine, 0.0) + LEAST_DISTANCE

@@ -13,7 +13,6 @@ from rat_core.formats.sequence import Sequence
 from rat_core.models.associator import AssociatorNetwork
 from rat_core.models.network import Network
 from rat_core.progress import progress
-from rat_core.runtime.backend import CpuBackend
 from rat_core.runtime.model_file import open_model
 from rat_core.runtime.storage import load_network, save_model
 from rat_core.simulation.labelled import Clip
@@ -117,7 +116,7 @@ def _frames_with_boxes(sequence: Sequence) -> int:
 def _own_examples(
     clips: list[Clip], model: Path, count: int, generator: np.random.Generator
 ) -> Iterator[Example]:
-    network = CpuBackend(open_model(model))
+    file = open_model(model)
     lengths = np.array([len(clip.frames) for clip in clips])
     for index in generator.choice(len(clips), count, p=lengths / lengths.sum()):
-        yield from roll_out(harden(excerpt(clips[index], generator), generator), network, generator)
+        yield from roll_out(harden(excerpt(clips[index], generator), generator), file, generator)

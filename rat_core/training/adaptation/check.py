@@ -9,7 +9,7 @@ from rat_core.evaluation.running import track_sequence
 from rat_core.evaluation.scoring import score
 from rat_core.formats.sequence import Sequence
 from rat_core.simulation.labelled import as_sequence
-from rat_core.tracking.state import NONE
+from rat_core.tracking.table import NONE
 from rat_core.tracking.tracker import Tracker
 from rat_core.training.adaptation.hardening import harden
 from rat_core.training.adaptation.labelling import has_truth, label

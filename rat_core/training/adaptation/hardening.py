@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rat_core.simulation.labelled import Clip, LabelledFrame
-from rat_core.tracking.state import NONE
+from rat_core.tracking.table import NONE
 
 LEAST_FRAMES, LONGEST_CLIP = 6, 600  # frames
 SLOWEST_PERIOD = 0.25  # s; frames are not thinned beyond this

@@ -14,7 +14,7 @@ import numpy as np
 from rat_core.formats.sequence import SequenceFrame
 from rat_core.geometry.boxes import Box, centre, moved
 from rat_core.tracking.learned.gating import distance
-from rat_core.tracking.state import NONE
+from rat_core.tracking.table import NONE
 from rat_core.tracking.tracker import Tracker
 
 LEAST_SIGHTINGS = 3

@@ -11,7 +11,7 @@ from rat_core.kernels import kernel
 from rat_core.simulation.labelled import Clip, LabelledFrame
 from rat_core.tracking.assignment import assign
 from rat_core.tracking.clock import Clock, Tick
-from rat_core.tracking.state import NONE
+from rat_core.tracking.table import NONE
 from rat_core.tracking.tracker import Tracker
 from rat_core.training.adaptation.hindsight import pseudo_identities
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rat_core import InputError, Ram
-from rat_core.tracking.inputs import NO_MARKS
+from rat_core.tracking.image.inputs import NO_MARKS
 from rat_core.tracking.settings import RAM_RULES
 from rat_core.tracking.staged.marks import marks_of
 from rat_core.tracking.staged.ram import Aligned

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rat_core.errors import InputError
+from rat_core.tracking.embeddings import NO_EMBEDDINGS
 from rat_core.vision.appearance.embedder import unit_rows
 from rat_core.vision.crops import checked_image
 
 NO_WARP = np.zeros((0, 3))
-NO_EMBEDDINGS = np.zeros((0, 0), np.float32)
 NO_MARKS = np.zeros((0, 4))
 MAX_ZOOM = 4.0  # between two frames; a warp beyond it is a failed estimate
 
@@ -43,16 +43,6 @@ def checked_detections(boxes: Any, scores: Any, limit: int) -> tuple[np.ndarray,
     return boxes, scores
 
 
-def checked_stamp(stamp: Any) -> float:
-    try:
-        seconds = float(stamp)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"stamp must be a time in seconds, not {stamp!r}") from error
-    if seconds - seconds != 0:
-        raise InputError(f"stamp must be a finite time in seconds, not {stamp!r}")
-    return seconds
-
-
 def checked_cues(
     count: int, image: Any, image_size: Any, warp: Any, embeddings: Any, marks: Any
 ) -> Cues:
@@ -61,7 +51,9 @@ def checked_cues(
         image_size = image.shape[1::-1] if image_size is None else image_size
     return Cues(
         NO_WARP if warp is None else checked_warp(warp),
-        NO_EMBEDDINGS if embeddings is None or not count else _checked_looks(embeddings, count),
+        NO_EMBEDDINGS
+        if embeddings is None or not count
+        else _checked_embeddings(embeddings, count),
         NO_MARKS if marks is None or not count else _checked_marks(marks, count),
         NO_CUES.image_size if image_size is None else _checked_size(image_size),
         image,
@@ -86,7 +78,7 @@ def checked_warp(warp: Any) -> np.ndarray:
     return matrix if is_sane and np.abs(matrix).max() < 1e9 else NO_WARP
 
 
-def _checked_looks(embeddings: Any, count: int) -> np.ndarray:
+def _checked_embeddings(embeddings: Any, count: int) -> np.ndarray:
     rows = as_floats(embeddings, "embeddings")
     if rows.ndim != 2 or len(rows) != count or not rows.size:
         raise InputError(f"embeddings must have shape ({count}, size), not {rows.shape}")

@@ -4,51 +4,45 @@ import numpy as np
 
 from rat_core.geometry.boxes import Box, as_box, box_in_row, iou, size, store, store_in_row
 from rat_core.kernels import Record, Table, borrowing_kernel, copy_record, kernel
-from rat_core.tracking.state import NONE
+from rat_core.tracking.scores import learn_scale, normalised
+from rat_core.tracking.table import NONE
 from rat_core.tracking.votes import NO_LABEL
 
 MAX_COORDINATE = 1e9
 MIN_SIZE = 1e-6  # px; a thousandth of a pixel in coordinates that run from 0 to 1
 DUPLICATE_IOU = 0.92
 
-PROBABILITY, LOGIT, PERCENT = range(3)
-LARGEST_LOGIT = 15.0
-SCORE_MEMORY = 300  # scores
-STRAY_SHARE = 0.02  # of scores may break a scale's bounds without changing the scale
-
 
 @kernel
 def clean(
-    scene: Record,
-    boxes: np.ndarray,
-    scores: np.ndarray,
-    labels: np.ndarray,
-    least_strength: float,
-    detections: Table,
+    streams: Table, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, detections: Table
 ) -> int:
     """Drop and count bad rows, put scores on one scale, merge duplicates, sort left to right.
 
     Returns how many rows of `detections` that leaves in use.
     """
+    stream = streams[0]
     rows: np.ndarray = np.empty(len(boxes), np.int64)
     count = 0
     for row in range(len(boxes)):
         if _is_usable(box_in_row(boxes, row)) and np.isfinite(scores[row]):
             rows[count] = row
             count += 1
-    scene.dropped_rows += len(boxes) - count
+    stream.dropped_rows += len(boxes) - count
     rows = _sorted_rows(rows[:count], boxes, scores, labels)
-    _learn_score_scale(scene.score_scale, scores, rows)
+    learn_scale(stream.score_scale, scores, rows)
 
     count = 0
     for row in rows:
-        strength = _strength(scene.score_scale, scores[row])
-        if strength >= least_strength:
+        normalised_score = normalised(stream.score_scale, scores[row])
+        if normalised_score >= max(stream.policy.min_score, stream.noise_floor):
             label = labels[row] if len(labels) else NO_LABEL
-            _fill(detections[count], box_in_row(boxes, row), scores[row], strength, label, row)
+            _fill(
+                detections[count], box_in_row(boxes, row), scores[row], normalised_score, label, row
+            )
             count += 1
     kept = _merge_duplicates(detections[:count])
-    scene.merged_rows += count - kept
+    stream.merged_rows += count - kept
     return kept
 
 
@@ -108,47 +102,21 @@ def _key(row: int, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) ->
     return top, right, bottom, -scores[row], labels[row] if len(labels) else NO_LABEL
 
 
-@borrowing_kernel
-def _learn_score_scale(scale: Record, scores: np.ndarray, rows: np.ndarray) -> None:
-    keep = SCORE_MEMORY / (SCORE_MEMORY + len(rows))
-    scale.seen = scale.seen * keep + len(rows)
-    scale.outside_unit *= keep
-    scale.negative *= keep
-    scale.large *= keep
-    for row in rows:
-        scale.outside_unit += not -0.001 <= scores[row] <= 1.001
-        scale.negative += scores[row] < 0
-        scale.large += scores[row] > LARGEST_LOGIT
-    strays = STRAY_SHARE * scale.seen
-    if scale.outside_unit <= strays:
-        scale.kind = PROBABILITY
-    elif scale.negative <= strays and (scale.large > strays or scale.kind == PERCENT):
-        # Once in percent, a spell of low scores must not pass for high logits.
-        scale.kind = PERCENT
-    else:
-        scale.kind = LOGIT
-
-
 @kernel
-def _strength(scale: Record, score: float) -> float:
-    if scale.kind == LOGIT:
-        return 1 / (1 + np.exp(-score))
-    return min(max(score / 100 if scale.kind == PERCENT else score, 0.0), 1.0)
-
-
-@kernel
-def _fill(detection: Record, box: Box, score: float, strength: float, label: int, row: int) -> None:
+def _fill(
+    detection: Record, box: Box, score: float, normalised_score: float, label: int, row: int
+) -> None:
     store(detection.box, box)
     store(detection.refined, box)
-    detection.score, detection.strength = score, strength
+    detection.score, detection.normalised_score = score, normalised_score
     detection.label, detection.row, detection.track = label, row, NONE
-    detection.doubt, detection.belief, detection.covered = 1.0, strength, 0.0
+    detection.noise_scale, detection.objectness, detection.occlusion = 1.0, normalised_score, 0.0
     detection.starts = detection.confirms = detection.reported = False
 
 
 @borrowing_kernel
 def _merge_duplicates(detections: Table) -> int:
-    """Keep the strongest of near-identical boxes, moved to the front; return how many remain."""
+    """Keep the best of near-identical boxes, moved to the front; return how many remain."""
     for index, detection in enumerate(detections):
         box = as_box(detection.box)
         # Sorted left edges further apart than this cannot reach the IoU.

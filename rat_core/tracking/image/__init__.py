@@ -1,0 +1,1 @@
+"""The geometry of boxes in an image: their inputs, filter and camera cues."""
