@@ -1,8 +1,6 @@
 """The default network's time per frame, copies included, on each back end and in eager PyTorch.
 
-    python benchmarks/gpu_speed.py
-
-The targets, at 200 objects, are under 100 microseconds and 5 times eager PyTorch on the same GPU.
+python benchmarks/gpu_speed.py
 """
 
 import argparse

@@ -19,7 +19,7 @@ from rat_core.formats.datasets import open_sequences
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable
 from rat_core.models.ueanet.architecture import Architecture
-from rat_core.papers.ueanet.inference import first_to_find
+from rat_core.papers.ueanet.inference import true_positives
 from rat_core.papers.ueanet.recipe import Recipe
 from rat_core.papers.ueanet.trainer import train
 from rat_core.vision.detector import Detected, open_detector
@@ -35,70 +35,70 @@ RUNS = {
     "pseudo-plain": replace(BASE, architecture=PLAIN),
 }
 METRICS = ("HOTA", "MOTA", "IDF1", "IDSW")
-SURE = 0.5  # the score at which recall and precision are given
+MIN_SCORE = 0.5  # the score at which recall and precision are given
 GAP = 1.0  # s between the two views of the rank-1 test
 
 
-class Seen(NamedTuple):
-    """What a model made of each frame of a sequence."""
+class Inference(NamedTuple):
+    """A model's outputs for each frame of a sequence."""
 
     sequence: Sequence
     truths: list[BoxTable]
     detected: list[Detected]
-    looks: list[np.ndarray]  # at the true boxes
+    embeddings: list[np.ndarray]  # at the true boxes
 
 
-def look_at(model: Path, sequence: Sequence) -> Seen:
+def infer(model: Path, sequence: Sequence) -> Inference:
     detector, truth = open_detector(model, "cpu"), sequence.truth
-    seen = Seen(sequence, truth[truth.scores != 0].split(sequence.length), [], [])
-    for image, labelled in zip(sequence.images(range(sequence.length)), seen.truths, strict=True):
-        maps = detector.look(image)
-        seen.detected.append(maps.detections())
-        seen.looks.append(maps.embeddings_of(labelled.boxes))
-    return seen
+    video = Inference(sequence, truth[truth.scores != 0].split(sequence.length), [], [])
+    for image, labelled in zip(sequence.images(range(sequence.length)), video.truths, strict=True):
+        maps = detector.maps(image)
+        video.detected.append(maps.detections())
+        video.embeddings.append(maps.embeddings_of(labelled.boxes))
+    return video
 
 
-def detection_figures(videos: list[Seen]) -> list[float]:
-    """Average precision at an overlap of 0.5, then recall and precision at the score SURE."""
-    frames = [both for seen in videos for both in zip(seen.detected, seen.truths, strict=True)]
+def detection_figures(videos: list[Inference]) -> list[float]:
+    """Average precision at an overlap of 0.5, then recall and precision at the score MIN_SCORE."""
+    frames = [both for video in videos for both in zip(video.detected, video.truths, strict=True)]
     scores = np.concatenate([found.scores for found, _ in frames])
-    is_true = np.concatenate([first_to_find(found.boxes, truth.boxes) for found, truth in frames])
+    is_true = np.concatenate([true_positives(found.boxes, truth.boxes) for found, truth in frames])
     objects, ranked = sum(len(truth) for _, truth in frames), is_true[np.argsort(-scores)]
     precisions = np.cumsum(ranked) / np.arange(1, len(ranked) + 1)
     average = np.maximum.accumulate(precisions[::-1])[::-1][ranked].sum() / objects
-    sure = is_true[scores >= SURE]
-    return [100 * share for share in (average, sure.sum() / objects, sure.mean())]
+    kept = is_true[scores >= MIN_SCORE]
+    return [100 * share for share in (average, kept.sum() / objects, kept.mean())]
 
 
-def rank_one(videos: list[Seen]) -> list[float]:
+def rank_one(videos: list[Inference]) -> list[float]:
     """How often a true box's nearest embedding GAP earlier is its own, and how often by chance."""
     hits, chances = [], []
-    for seen in videos:
-        step = round(GAP * seen.sequence.rate)
-        for now in range(step, seen.sequence.length):
-            ids, earlier = seen.truths[now].ids, seen.truths[now - step].ids
-            cosines = seen.looks[now] @ seen.looks[now - step].T
+    for video in videos:
+        step = round(GAP * video.sequence.rate)
+        for now in range(step, video.sequence.length):
+            ids, earlier = video.truths[now].ids, video.truths[now - step].ids
+            cosines = video.embeddings[now] @ video.embeddings[now - step].T
             for row in np.flatnonzero(np.isin(ids, earlier)):
                 hits.append(earlier[cosines[row].argmax()] == ids[row])
                 chances.append(1 / len(earlier))
     return [100 * np.mean(hits), 100 * np.mean(chances)]
 
 
-def tracking_figures(videos: list[Seen], embeddings: bool = True, **keywords) -> list[float]:
+def tracking_figures(videos: list[Inference], embeddings: bool = True, **keywords) -> list[float]:
     results = []
-    for seen in videos:
+    for video in videos:
         tracker = Tracker(backend="cpu", **keywords)
         frames = [
             tracker.update(*found[:2], stamp, embeddings=found.embeddings if embeddings else None)
-            for found, stamp in zip(seen.detected, seen.sequence.times, strict=True)
+            for found, stamp in zip(video.detected, video.sequence.times, strict=True)
         ]
         columns = ([getattr(each, name) for each in frames] for name in ("boxes", "scores", "ids"))
-        results.append((seen.sequence, BoxTable.from_frames(*columns)))
+        results.append((video.sequence, BoxTable.from_frames(*columns)))
     combined = score(results).combined
     return [combined[name] for name in METRICS]
 
 
-def report(name: str, model: Path, videos: list[Seen]) -> None:
+def report(name: str, model: Path, videos: list[Inference]) -> None:
     def show(what: str, figures: list[float]) -> None:
         print(f"{name:26} {what:44}", *(f"{figure:6.1f}" for figure in figures), flush=True)
 
@@ -131,7 +131,7 @@ def main() -> None:
         if not model.exists():
             train(RUNS[name], [each.between(0, cut) for each, cut in cuts], model)
         for part, videos in parts.items():
-            report(f"{name}, {part}", model, [look_at(model, each) for each in videos])
+            report(f"{name}, {part}", model, [infer(model, each) for each in videos])
 
 
 if __name__ == "__main__":

@@ -6,9 +6,9 @@ from pathlib import Path
 from rat_core.cli import options
 
 EXAMPLES = """
-  rat export-appearance resnet18.a1_in1k -o looks.onnx
+  rat export-appearance resnet18.a1_in1k -o people.onnx
   rat export-appearance resnet50.a1_in1k -o cars.onnx --size 96 96
-  rat track MOT15 -o results --camera --appearance looks.onnx
+  rat track MOT15 -o results --camera --appearance people.onnx
 """
 
 

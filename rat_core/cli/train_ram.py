@@ -1,18 +1,12 @@
 """A module of RATracker. Without DATA it learns from the simulator, as the shipped ones did."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rat_core.cli import options
 from rat_core.errors import InputError
 from rat_core.papers.ratracker.recipe import SIMULATOR_CLIPS, SIMULATOR_RECIPE, Recipe
-
-if TYPE_CHECKING:
-    from rat_core.papers.ratracker.examples import Example
 
 _COUNT = options.whole_number(1)
 _RECIPE_OPTIONS = {
@@ -37,7 +31,7 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--embeddings",
         metavar="SOURCE",
-        help="encode looks in place of boxes: colour or an ONNX file, as for --appearance",
+        help="encode embeddings in place of boxes: colour or an ONNX file, as for --appearance",
     )
     parser.add_argument(
         "--clips", type=_COUNT, metavar="N", help=f"to simulate (default: {SIMULATOR_CLIPS})"
@@ -58,11 +52,17 @@ def train(args: Namespace) -> None:
     recipe = replace(start, rule=args.kind, seed=args.seed, **given)
     _check(args)
 
+    from rat_core.formats.datasets import find_sources
     from rat_core.papers.ratracker import fitting
+    from rat_core.papers.ratracker.examples import recorded_examples
     from rat_core.papers.ratracker.simulated import simulated_examples
 
     if args.data:
-        examples, source = _recorded(args), "tracks" if args.unsupervised else "annotations"
+        needs = {"with_detections": args.unsupervised, "with_truth": not args.unsupervised}
+        sources = find_sources(args.data, options.read_options(args, **needs))
+        sequences = (each.open() for each in sources)
+        examples = recorded_examples(sequences, args.unsupervised, args.embeddings)
+        source = "tracks" if args.unsupervised else "annotations"
     else:
         examples, source = simulated_examples(args.seed, args.clips or SIMULATOR_CLIPS), "simulator"
     fitting.train(examples, recipe, source, args.output, args.device)
@@ -76,17 +76,3 @@ def _check(args: Namespace) -> None:
     for name in ("unsupervised", "embeddings", "iou_threshold"):
         if not args.data and getattr(args, name):
             raise InputError(f"--{name.replace('_', '-')} needs DATA")
-
-
-def _recorded(args: Namespace) -> list[Example]:
-    from rat_core.formats.datasets import find_sources
-    from rat_core.papers.ratracker.examples import annotated_boxes, frame_pairs, tracked_boxes
-
-    needs = {"with_detections": args.unsupervised, "with_truth": not args.unsupervised}
-    boxes_of = tracked_boxes if args.unsupervised else annotated_boxes
-    sequences = (
-        each.open() for each in find_sources(args.data, options.read_options(args, **needs))
-    )
-    return [
-        pair for each in sequences for pair in frame_pairs(each, boxes_of(each), args.embeddings)
-    ]

@@ -4,20 +4,15 @@ Run it again to resume. For several GPUs:
 torchrun --nproc-per-node 4 -m rat_core.cli train ueanet DATA --device cuda
 """
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rat_core.cli import options
 from rat_core.errors import InputError
 from rat_core.models.ueanet.architecture import ATTENTION_NAMES, MLP_NAMES, STRIDES, Architecture
 from rat_core.papers.ueanet.recipe import IDENTITIES, Recipe
-
-if TYPE_CHECKING:
-    from rat_core.formats.sequence import Sequence
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -26,7 +21,7 @@ def add_options(parser: ArgumentParser) -> None:
     group.add_argument(
         "data", type=Path, nargs="*", metavar="DATA", help="sequences with images and ground truth"
     )
-    group.add_argument("--simulate", type=count, metavar="N", help="add N drawn simulator scenes")
+    group.add_argument("--simulate", type=count, metavar="N", help="add N simulated videos")
     group.add_argument("--fps", type=float, help="frames per second, in place of the data's own")
     group.add_argument(
         "--share", type=float, default=1.0, help="learn from this first part of each (default: 1)"
@@ -62,13 +57,18 @@ def add_options(parser: ArgumentParser) -> None:
 
 def train(args: Namespace) -> None:
     recipe = Recipe(Architecture(**_given(args, Architecture, "classes")), **_given(args, Recipe))
-    sequences = _sequences(args)
+    if not (args.data or args.simulate):
+        raise InputError("name the videos to learn from, or try it out with --simulate 8")
+    if not 0 < args.share <= 1:
+        raise InputError(f"--share must be above 0 and at most 1, not {args.share}")
 
     from rat_core.papers.ueanet import trainer
-    from rat_core.tracking.staged.ueanet import branch_path
+    from rat_core.papers.ueanet.dataset import training_videos
+    from rat_core.runtime.model_file import branch_path
 
     options.require_new_model(branch_path(args.output), args.force)
-    trainer.train(recipe, sequences, args.output, args.device)
+    videos = training_videos(args.data, args.simulate or 0, args.share, args.fps)
+    trainer.train(recipe, videos, args.output, args.device)
 
 
 def _given(args: Namespace, kind: type, *skipped: str) -> dict[str, Any]:
@@ -78,18 +78,3 @@ def _given(args: Namespace, kind: type, *skipped: str) -> dict[str, Any]:
         for name, value in values.items()
         if value is not None and name not in skipped
     }
-
-
-def _sequences(args: Namespace) -> list[Sequence]:
-    if not (args.data or args.simulate):
-        raise InputError("name the videos to learn from, or try it out with --simulate 8")
-    if not 0 < args.share <= 1:
-        raise InputError(f"--share must be above 0 and at most 1, not {args.share}")
-
-    from rat_core.formats.datasets import open_sequences
-    from rat_core.papers.ueanet.scenes import rendered_scene
-
-    reading = {"fps": args.fps, "with_detections": False, "with_warps": False}
-    sequences = [each for path in args.data for each in open_sequences(path, **reading)]
-    sequences += [rendered_scene(seed) for seed in range(args.simulate or 0)]
-    return [each.between(0, int(each.length * args.share)) for each in sequences]

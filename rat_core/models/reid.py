@@ -1,7 +1,6 @@
-"""An appearance network cut from a timm backbone: a middle stage's features, stripe by stripe.
+"""An appearance network: a timm backbone's middle stage, pooled over horizontal stripes.
 
-A classifier's last stage has learned that all people are alike. Earlier ones still hold colour
-and texture, and stopping there is also quicker.
+A classifier's last stage discards what tells people apart. Earlier ones keep colour and texture.
 """
 
 from dataclasses import dataclass

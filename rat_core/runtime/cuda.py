@@ -18,7 +18,7 @@ WARM_UP_RUNS = 3  # libraries choose kernels and allocate in these, which cannot
 
 
 class TorchGpu:
-    """With `device="cpu"` it does all the same but pin memory and capture graphs."""
+    """A `padding.Gpu` in PyTorch. With `device="cpu"`, for tests, it pins and captures nothing."""
 
     def __init__(
         self, model: ModelFile, signature: Signature, precision: str, device: str = "cuda"

@@ -12,7 +12,7 @@ from rat_core.errors import GpuError
 
 
 def call(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
-    """Every call returns a status, then its result if it has one."""
+    """Call a CUDA function and return its result, if any. Raise GpuError for a bad status."""
     try:
         status, *results = function(*arguments)
     except RuntimeError as error:  # how cuda-bindings 12.8 reports a missing driver
@@ -68,7 +68,7 @@ class Stream:
 
 
 class CudaGraph:
-    """All that `enqueue` puts on the stream, recorded so that one call puts it there again."""
+    """A recording of the work that `enqueue` puts on the stream, replayed by one call."""
 
     def __init__(self, stream: Stream, enqueue: Callable[[], None]) -> None:
         self._stream = stream

@@ -18,7 +18,7 @@ WORKSPACE = 1 << 30  # bytes; the default is all of the GPU's memory, which a Je
 
 @cache
 def logger_of(trt: ModuleType) -> Any:
-    """TensorRT goes on using the first logger that it is given, so this one is never freed."""
+    """TensorRT's one logger. It is cached, as TensorRT keeps using the first that it gets."""
 
     class Logger(trt.ILogger):  # type: ignore[name-defined]
         """The stock one prints to standard output, in the middle of a command's JSON."""

@@ -38,7 +38,7 @@ def cached_engine(
     """Load the engine at `path`, or build it. `load` gives None for one that is stale."""
     if (engine := _load_stored(path, load)) is not None:
         return engine
-    with _turn_to_build(path):
+    with _build_lock(path):
         if (engine := _load_stored(path, load)) is not None:  # another process was first
             return engine
         _log.warning("Building a TensorRT engine, which may take minutes, once: %s", path)
@@ -54,7 +54,7 @@ def cached_engine(
 
 
 def _load_stored(path: Path, load: Callable[[bytes], Engine | None]) -> Engine | None:
-    """TensorRT trusts what it loads, so damage has to be found first."""
+    """The stored engine if its checksum holds; TensorRT itself does not detect damage."""
     try:
         stored = path.read_bytes()
     except OSError:
@@ -64,8 +64,8 @@ def _load_stored(path: Path, load: Callable[[bytes], Engine | None]) -> Engine |
 
 
 @contextmanager
-def _turn_to_build(path: Path) -> Iterator[None]:
-    """One build at a time, as each times the GPU. The system frees a dead process's lock."""
+def _build_lock(path: Path) -> Iterator[None]:
+    """A lock for one build at a time, as each times the GPU. It ends with its process."""
     with ExitStack() as held:
         with suppress(OSError):  # a read-only cache has nothing to wait for
             path.parent.mkdir(parents=True, exist_ok=True)

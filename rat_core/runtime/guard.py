@@ -1,4 +1,4 @@
-"""Trusting a GPU no further than it agrees with the CPU: at the start, and on every frame."""
+"""Checking a GPU against the CPU: at the start, and for errors on every frame."""
 
 import logging
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def disagreement(outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]) 
 
 
 def self_check(gpu: Runner, cpu: Runner, signature: Signature, precision: str) -> None:
-    """Compare every size with the CPU. That pads nothing, so the padding is checked as well."""
+    """Raise GpuError unless the padded GPU agrees with the unpadded CPU at every size."""
     for size, inputs in zip(signature.sizes, signature.samples(), strict=True):
         difference = disagreement(gpu.run(inputs), cpu.run(inputs))
         if not difference <= TOLERANCE[precision]:
@@ -41,7 +41,7 @@ def self_check(gpu: Runner, cpu: Runner, signature: Signature, precision: str) -
 
 
 class GuardedBackend:
-    """A GPU with the CPU behind it. Networks keep no state, so the CPU can take any frame."""
+    """Runs on a GPU, and on the CPU after a fault or for inputs above the largest size."""
 
     def __init__(self, name: str, gpu: PaddedRunner, cpu: Runner) -> None:
         self.name = name
@@ -66,7 +66,7 @@ class GuardedBackend:
         return outputs
 
     def _give_up(self, cause: str) -> None:
-        """For good: after most CUDA errors nothing on that GPU works until the process ends."""
+        """Use the CPU from now on: most CUDA errors last until the process ends."""
         self.fallback = f"{self.name} failed while running: {cause}"
         self.name = "cpu"
         _log.warning("%s. The CPU takes over.", self.fallback)

@@ -68,6 +68,11 @@ def weights_path(model: Path) -> Path:
     return model.with_suffix(".safetensors")
 
 
+def branch_path(model: Path) -> Path:
+    """Where a trained UEANet keeps its association branch."""
+    return model.with_suffix(".association.onnx")
+
+
 def open_model(path: Path | str, kinds: Sequence[str] = ()) -> ModelFile:
     """Load a model made by `rat`, which must be of one of `kinds` if any are given."""
     model = open_graph(path)

@@ -16,7 +16,7 @@ ALIGNMENT = 256  # bytes; TensorRT's rule for a tensor's address
 
 
 class Region(NamedTuple):
-    """Where in a buffer one array lies."""
+    """The bytes of a buffer that hold one array."""
 
     name: str
     dtype: np.dtype
@@ -29,7 +29,7 @@ class Region(NamedTuple):
 
 
 class Launcher(NamedTuple):
-    """One size, ready to run."""
+    """The buffers of one size, and the call that runs the network on them."""
 
     inputs: np.ndarray  # host bytes, all zero at first
     outputs: np.ndarray  # host bytes
@@ -38,7 +38,7 @@ class Launcher(NamedTuple):
 
 
 class Gpu(Protocol):
-    """Made from a `ModelFile`, its `Signature` and a precision."""
+    """A network on a device, made from a `ModelFile`, its `Signature` and a precision."""
 
     def prepare(self, inputs: Sequence[Region], outputs: Sequence[Region]) -> Launcher: ...
 
@@ -54,6 +54,8 @@ def pack(ports: Sequence[Port], size: int) -> list[Region]:
 
 
 class PaddedRunner:
+    """Pads inputs with rows of zeros to the next size, runs them, and trims the outputs."""
+
     def __init__(self, signature: Signature, gpu: Gpu) -> None:
         self._sizes = signature.sizes
         self._slots = [_Slot(signature, size, gpu) for size in signature.sizes]

@@ -1,4 +1,4 @@
-"""What a graph takes and gives, and the few sizes that a GPU runs it at."""
+"""A graph's inputs and outputs, and the few sizes that a GPU runs it at."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rat_core.errors import GpuError
+from rat_core.models.kinds import UEANET
 from rat_core.runtime.model_file import ModelFile
 
 # A size is the number of rows that every free dimension is padded to.
 TOKEN_SIZES = (64, 128, 256, 512, 1024, 2048, 4096, 8192)
 IMAGE_SIZES = (1, 2, 4, 8, 16, 32)
-SIZES_OF_KIND: dict[str | None, tuple[int, ...]] = {"ueanet": (1,)}  # one whole image at a time
+SIZES_OF_KIND: dict[str | None, tuple[int, ...]] = {UEANET: (1,)}  # one whole image at a time
 SMALLEST_IMAGE = 16_000  # bytes in a row
 LARGEST_INPUT = 32 << 20  # bytes; sizes that would pin more memory are left out
 
@@ -50,6 +51,7 @@ class Signature:
 
 
 def read_signature(model: ModelFile, example: Sequence[np.ndarray] | None = None) -> Signature:
+    """The model's signature. `example` inputs fix any free dimension after the first."""
     declared = model.session.get_inputs()
     examples = [None] * len(declared) if example is None else example
     inputs = tuple(_input(*each) for each in zip(declared, examples, strict=True))

@@ -65,6 +65,7 @@ def load_network(model: ModelFile) -> Network:
 
 
 def export_graph(network: Network) -> onnx.ModelProto:
+    """The network as an ONNX graph whose inputs have a free first dimension."""
     samples = network.sample_inputs()
     dimensions = {name: torch.export.Dim(name) for name, _ in samples.values()}
     device = next(network.parameters()).device
@@ -88,7 +89,7 @@ def export_graph(network: Network) -> onnx.ModelProto:
 
 
 def _without_notes(model: onnx.ModelProto) -> onnx.ModelProto:
-    """The exporter records stack traces, which would give away the paths of this machine."""
+    """Drop the exporter's stack traces, which hold the paths of the machine that trained it."""
     graph = model.graph
     parts: Any = (graph.node, graph.input, graph.output, graph.value_info, graph.initializer)
     for item in (graph, *(item for part in parts for item in part)):

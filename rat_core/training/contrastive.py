@@ -9,10 +9,12 @@ TEMPERATURE = 0.1
 def info_nce(
     cosines: Tensor, is_positive: Tensor, is_present: Tensor, temperature: float = TEMPERATURE
 ) -> Tensor:
-    """Each anchor's loss, from its cosines to the samples along the last axis.
+    """Each anchor's InfoNCE loss. An anchor without a positive is its own, at a cosine of 1.
 
-    An anchor has at most one positive. One without is its own positive, at a cosine of 1, so
-    that it is only pushed away from the samples. Absent samples, such as padding, are left out.
+    Args:
+        cosines: (..., samples) between each anchor and the samples.
+        is_positive: A mask of that shape, with at most one sample for each anchor.
+        is_present: A mask that is false for padding.
     """
     logits = (cosines / temperature).masked_fill(~is_present, -torch.inf)
     is_positive = is_positive & is_present

@@ -10,7 +10,7 @@ from rat_core.errors import InputError
 
 @contextmanager
 def training_device(name: str, threads: int = 1) -> Iterator[torch.device]:
-    """The named device. With PyTorch on one thread, results do not depend on core count."""
+    """The named PyTorch device. On one thread, results do not depend on the number of cores."""
     try:
         device = torch.device(name)
         torch.zeros(1, device=device)

@@ -9,6 +9,8 @@ WEIGHT_DECAY = 0.02
 
 
 class Optimiser:
+    """Muon and AdamW, with a warm-up to `learning_rate` and a linear decay."""
+
     def __init__(self, model: nn.Module, learning_rate: float) -> None:
         self._parameters, self._peak = list(model.parameters()), learning_rate
         is_hidden = [each.ndim == 2 and min(each.shape) >= 16 for each in self._parameters]

@@ -18,7 +18,7 @@ MAX_LOG_SIZE = 8.0
 
 
 class Detected(NamedTuple):
-    """Strongest first."""
+    """An image's detections, highest score first."""
 
     boxes: np.ndarray  # (N, 4) x1, y1, x2, y2
     scores: np.ndarray
@@ -36,7 +36,7 @@ class ImageMaps(NamedTuple):
     image_size: tuple[int, ...]  # width, height
 
     def detections(self, min_score: float = MIN_SCORE) -> Detected:
-        """With classes by number."""
+        """The boxes at the score peaks above `min_score`, with classes as numbers."""
         import cv2
 
         # Outside the graph, where a rounding error on a GPU would make a peak of its neighbour.
@@ -55,7 +55,7 @@ class ImageMaps(NamedTuple):
         return Detected(*(column[in_view] for column in found))
 
     def embeddings_of(self, boxes: np.ndarray) -> np.ndarray:
-        """A row of unit length for each box; of zeros for one that is not in view."""
+        """A unit embedding for each of (N, 4) boxes; zeros for one outside the image."""
         visible = np.clip(np.reshape(boxes, (-1, 4)), 0, self.image_size * 2)
         in_view = (visible[:, 2:] > visible[:, :2]).all(axis=1)
         rows, columns = centre_cells(visible[in_view] / self.cell_size, self.embeddings.shape[1:])
@@ -65,7 +65,7 @@ class ImageMaps(NamedTuple):
 
 
 class Detector:
-    """Images are BGR or mono, of any size, and boxes are in their pixels."""
+    """A trained UEANet. Images are BGR or mono, of any size, and boxes are in their pixels."""
 
     def __init__(self, model: ModelFile, backend: Backend) -> None:
         model.check_layout(UEANET_LAYOUT)
@@ -75,16 +75,16 @@ class Detector:
         self._classes = np.array([name or None for name in architecture["classes"]], object)
 
     def detect(self, image: np.ndarray, min_score: float = MIN_SCORE) -> Detected:
-        """Classes are the training data's names, or None if it had none."""
-        found = self.look(image).detections(min_score)
+        """The detections above `min_score`. Classes are the training data's names, or None."""
+        found = self.maps(image).detections(min_score)
         return found._replace(classes=self._classes[found.classes])
 
     def embed(self, image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         """The identity branch's embeddings for any detector's boxes."""
-        return self.look(image).embeddings_of(boxes)
+        return self.maps(image).embeddings_of(boxes)
 
-    def look(self, image: np.ndarray) -> ImageMaps:
-        """Valid until the next image."""
+    def maps(self, image: np.ndarray) -> ImageMaps:
+        """The network's outputs for an image, which are valid until the next call."""
         image = checked_image(image)
         fitted, scale = fit_image(image, self._size)
         scores, shapes, embeddings = (maps[0] for maps in self.backend.run([as_input([fitted])]))
@@ -111,6 +111,7 @@ def fit_image(image: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, flo
 
 
 def as_input(images: list[np.ndarray]) -> np.ndarray:
+    """Fitted BGR images as one (N, 3, height, width) batch of RGB from 0 to 1."""
     import cv2
 
     return cv2.dnn.blobFromImages(images, 1 / 255, swapRB=True)

@@ -17,22 +17,22 @@ WINDOW, PYRAMID_LEVELS = (13, 13), 3
 MARGIN = 3  # around boxes, where a window would still see the object move
 CONTRAST = 45.0  # grey levels of deviation that each thumbnail is given, whatever the exposure
 
-# What makes a warp believable.
-MIN_DETAIL = 1.0  # grey levels: the Laplacian's deviation, before the contrast is set
-MIN_DETAIL_KEPT = 0.4  # between the two images; less means that one is blurred
-MIN_AGREEING, MIN_AGREEING_SHARE = 12, 0.4  # of the corners
+# A warp is rejected outside these limits.
+MIN_SHARPNESS = 1.0  # grey levels: the Laplacian's deviation, before the contrast is set
+MIN_SHARPNESS_RATIO = 0.4  # between the two images; less means that one is blurred
+MIN_INLIERS, MIN_INLIER_SHARE = 12, 0.4  # of the corners
 TOLERANCE, TOLERANCE_PER_SHIFT = 0.8, 0.1  # a wide lens moves its edges further than its centre
-MAX_TWIST = 0.25  # of zoom and roll together, as the distance of scale * e^(i angle) from 1
+MAX_DEFORM = 0.25  # zoom and roll: the distance of scale * e^(i angle) from 1
 
 
 class Thumbnail(NamedTuple):
     grey: np.ndarray
     objects: np.ndarray  # (N, 4) boxes, in its own pixels
-    detail: float
+    sharpness: float
 
 
 def make_thumbnail(pixels: np.ndarray, boxes: np.ndarray) -> Thumbnail | None:
-    """What is kept of a checked image and the boxes in it. None if it is blank or tiny."""
+    """A small grey copy of a checked image and its (N, 4) boxes. None if it is blank or tiny."""
     height, width, channels = pixels.shape
     scale = min(np.sqrt(AREA / (width * height)), 1.0)
     size = round(width * scale), round(height * scale)
@@ -41,38 +41,38 @@ def make_thumbnail(pixels: np.ndarray, boxes: np.ndarray) -> Thumbnail | None:
     # Averaging all of a large image would take longer than everything else together.
     grey = cv2.resize(pixels, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_LINEAR)
     grey = cv2.pyrDown(grey if channels == 1 else cv2.cvtColor(grey, cv2.COLOR_BGR2GRAY))
-    detail = cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S))[1].item()
-    if detail < MIN_DETAIL:
+    sharpness = cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_16S))[1].item()
+    if sharpness < MIN_SHARPNESS:
         return None
     mean, deviation = (value.item() for value in cv2.meanStdDev(grey))
     gain = CONTRAST / deviation
     grey = cv2.addWeighted(grey, gain, grey, 0, 128 - gain * mean)
-    return Thumbnail(grey, visible_parts(boxes, pixels)[1] * scale, detail / deviation)
+    return Thumbnail(grey, visible_parts(boxes, pixels)[1] * scale, sharpness / deviation)
 
 
 def estimate_warp(before: Thumbnail, after: Thumbnail) -> np.ndarray | None:
-    """Shift, roll and zoom, with the image running from 0 to 1 both ways. None if in doubt."""
-    least, most = sorted([before.detail, after.detail])
-    if before.grey.shape != after.grey.shape or least < MIN_DETAIL_KEPT * most:
+    """The shift, roll and zoom, in coordinates from 0 to 1. None if unreliable."""
+    least, most = sorted([before.sharpness, after.sharpness])
+    if before.grey.shape != after.grey.shape or least < MIN_SHARPNESS_RATIO * most:
         return None
     corners = cv2.goodFeaturesToTrack(
         before.grey, CORNERS, CORNER_QUALITY, CORNER_SPACING, mask=_background(before)
     )
-    if corners is None or len(corners) < MIN_AGREEING:
+    if corners is None or len(corners) < MIN_INLIERS:
         return None
     moved, found, _ = cv2.calcOpticalFlowPyrLK(
         before.grey, after.grey, corners, corners.copy(), winSize=WINDOW, maxLevel=PYRAMID_LEVELS
     )
     starts, ends = corners[found == 1], moved[found == 1]
-    needed = max(MIN_AGREEING, MIN_AGREEING_SHARE * len(corners))
+    needed = max(MIN_INLIERS, MIN_INLIER_SHARE * len(corners))
     if len(starts) < needed:
         return None
     tolerance = TOLERANCE + TOLERANCE_PER_SHIFT * np.hypot(*np.median(ends - starts, axis=0))
     # OpenCV counts from the first pixel's centre, and boxes from its corner.
-    warp, agreeing = cv2.estimateAffinePartial2D(
+    warp, inliers = cv2.estimateAffinePartial2D(
         starts + 0.5, ends + 0.5, ransacReprojThreshold=float(tolerance), maxIters=100
     )
-    if warp is None or agreeing.sum() < needed or np.hypot(warp[0, 0] - 1, warp[1, 0]) > MAX_TWIST:
+    if warp is None or inliers.sum() < needed or np.hypot(warp[0, 0] - 1, warp[1, 0]) > MAX_DEFORM:
         return None
     height, width = after.grey.shape
     return rescaled(warp, (1 / width, 1 / height), (1 / width, 1 / height))

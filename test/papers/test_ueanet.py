@@ -19,7 +19,7 @@ from rat_core.evaluation.scoring import score
 from rat_core.formats.table import BoxTable
 from rat_core.models.ueanet.architecture import Architecture
 from rat_core.papers.ueanet import trainer
-from rat_core.papers.ueanet.footage import Footage
+from rat_core.papers.ueanet.dataset import FrameDataset
 from rat_core.papers.ueanet.identities import pseudo_identities, true_identities
 from rat_core.papers.ueanet.recipe import Recipe
 from rat_core.papers.ueanet.samples import draw_pair
@@ -33,9 +33,9 @@ OPTIONS = "--backbone test_resnet --no-pretrained --size 64 32 --strides 8 8 --c
 
 
 @pytest.fixture
-def footage(tmp_path):
+def dataset(tmp_path):
     with open(tmp_path / "scratch", "w+b") as scratch:
-        yield Footage([rendered_scene(0), rendered_scene(1)], (160, 96), (), scratch)
+        yield FrameDataset([rendered_scene(0), rendered_scene(1)], (160, 96), (), scratch)
 
 
 @pytest.fixture
@@ -55,15 +55,15 @@ def test_it_learns_to_detect_tell_apart_and_track_in_scenes_it_never_saw(ueanet_
     detector, results, hits, chances = open_detector(ueanet_model), [], [], []
     for scene in map(rendered_scene, range(100, 108)):
         tracker = Tracker("ueanet", model=ueanet_model, rescue_overlap=1)  # the branch alone
-        truths, frames, looks = scene.truth.split(scene.length), [], []
+        truths, frames, embeddings = scene.truth.split(scene.length), [], []
         for index, image in enumerate(scene.images(range(scene.length))):
             found = detector.detect(image)
             frames.append(
                 tracker.update(*found[:2], scene.times[index], embeddings=found.embeddings)
             )
-            looks.append(detector.embed(image, truths[index].boxes))
+            embeddings.append(detector.embed(image, truths[index].boxes))
             if index >= 8 and len(earlier := truths[index - 8].ids):
-                nearest = earlier[(looks[index] @ looks[index - 8].T).argmax(axis=1)]
+                nearest = earlier[(embeddings[index] @ embeddings[index - 8].T).argmax(axis=1)]
                 known = np.isin(truths[index].ids, earlier)
                 hits += list((nearest == truths[index].ids)[known])
                 chances += [1 / len(earlier)] * known.sum()
@@ -74,31 +74,33 @@ def test_it_learns_to_detect_tell_apart_and_track_in_scenes_it_never_saw(ueanet_
     assert np.mean(hits) > 1.7 * np.mean(chances)
 
 
-def test_targets_decode_to_the_boxes_that_are_drawn(footage):
-    shape = replace(TINY, size=(160, 96), strides=(4, 8), classes=footage.classes)
-    identities, decoded, shown = true_identities(footage), 0, 0
+def test_targets_decode_to_the_boxes_that_are_drawn(dataset):
+    shape = replace(TINY, size=(160, 96), strides=(4, 8), classes=dataset.classes)
+    identities, decoded, shown = true_identities(dataset), 0, 0
     for seed in range(30):
-        for view in draw_pair(footage, identities, shape, (seed,)):
-            maps = ImageMaps(view.heat, view.shapes, np.ones_like(view.heat), 1, (40, 24))
+        for sample in draw_pair(dataset, identities, shape, (seed,)):
+            maps = ImageMaps(
+                sample.heatmap, sample.shapes, np.ones_like(sample.heatmap), 1, (40, 24)
+            )
             for box in maps.detections(0.99).boxes:
-                assert np.abs(view.boxes - box).max(axis=1).min() < 1e-3
+                assert np.abs(sample.boxes - box).max(axis=1).min() < 1e-3
                 decoded += 1
-            shown += len(view.boxes)
-            rows, columns = view.identity_cells.T
-            assert (view.heat[0, rows, columns] == 1).all()
+            shown += len(sample.boxes)
+            rows, columns = sample.identity_cells.T
+            assert (sample.heatmap[0, rows, columns] == 1).all()
     assert decoded > 0.9 * shown > 0
 
 
-def test_pseudo_identities_are_bytetracks_and_leave_out_false_alarms(footage):
+def test_pseudo_identities_are_bytetracks_and_leave_out_false_alarms(dataset):
     detected = []
-    for index, _ in enumerate(footage.shots):
+    for index, _ in enumerate(dataset.frames):
         boxes = np.array(
             [[10.0, 10, 30, 50], [90, 10, 110, 50], [50 * index, 60, 50 * index + 9, 90]]
         )
         detected.append(Detected(boxes, np.full(3, 0.9), np.zeros(3), np.eye(3, dtype="f4")))
-    identities = pseudo_identities(footage, detected)
+    identities = pseudo_identities(dataset, detected)
     assert [identities.labels[index].tolist() for index in (0, -1)] == [[0, 1], [2, 3]]
-    assert identities.looks.tolist() == np.eye(3)[[0, 1, 0, 1]].tolist()
+    assert identities.centroids.tolist() == np.eye(3)[[0, 1, 0, 1]].tolist()
 
 
 @pytest.mark.parametrize("identities", ["pseudo", "true"])

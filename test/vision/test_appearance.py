@@ -10,11 +10,12 @@ from onnx import TensorProto, helper
 from rat_core import InputError
 from rat_core.formats.datasets import open_sequences
 from rat_core.runtime.model_file import SHIPPED
-from rat_core.vision.appearance.embedder import describe, open_appearance
+from rat_core.vision.appearance.embedder import open_appearance
 
 RED, BLUE, GREY = (40, 40, 200), (200, 60, 40), (110, 110, 110)
 PICTURE = np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)
 BOXES = [[5, 5, 30, 55], [40, -20, 100, 30]]
+describe = open_appearance("colour")
 
 
 def person(top, bottom, height=100, light=1.0):
@@ -67,10 +68,10 @@ def test_mono_is_grey_and_the_callers_image_stays_writeable():
 def test_real_people_are_told_apart_half_a_second_later(data):
     (video,) = open_sequences(data / "MOT15" / "TUD-Campus")
     frames = zip(video.frames(images=True), video.truth.split(video.length), strict=True)
-    looks = [(truth.ids, describe(frame.image, truth.boxes)) for frame, truth in frames]
+    embedded = [(truth.ids, describe(frame.image, truth.boxes)) for frame, truth in frames]
     right = [
         later_ids[(later @ row).argmax()] == identity
-        for (ids, rows), (later_ids, later) in zip(looks, looks[12:], strict=False)
+        for (ids, rows), (later_ids, later) in zip(embedded, embedded[12:], strict=False)
         for identity, row in zip(ids, rows, strict=True)
         if identity in later_ids
     ]

@@ -1,4 +1,4 @@
-"""The association branch of equation 6: how sure each pair of embeddings is of one identity."""
+"""The association branch of equation 6: whether a pair of embeddings is of one identity."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class Architecture:
 
 
 class AssociationBranch(Network):
-    """A detection's pairs are the tokens, so an MLP that mixes tokens weighs them up together."""
+    """Scores each detection's best pairs together: they are the tokens of its MLP."""
 
     kind = UEANET_BRANCH
     outputs = ("logits",)

@@ -36,8 +36,8 @@ class SpatialGroupEnhance(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         groups = maps.permute(0, 2, 3, 1).unflatten(3, (GROUPS, -1))
-        likeness = (groups * groups.mean(dim=(1, 2), keepdim=True)).sum(dim=4)
-        gate = torch.sigmoid(_standardised(likeness, (1, 2)) * self.scale + self.shift)
+        similarity = (groups * groups.mean(dim=(1, 2), keepdim=True)).sum(dim=4)
+        gate = torch.sigmoid(_standardised(similarity, (1, 2)) * self.scale + self.shift)
         return (groups * gate[..., None].to(maps.dtype)).flatten(3).permute(0, 3, 1, 2)
 
 
@@ -52,8 +52,8 @@ class ShuffleAttention(nn.Module):
     def forward(self, maps: Tensor) -> Tensor:
         first, second = maps.unflatten(1, (GROUPS, 2, -1)).unbind(2)
         by_channel = first.mean(dim=(3, 4), keepdim=True) * self.scale[0] + self.shift[0]
-        by_place = _standardised(second, (3, 4)) * self.scale[1] + self.shift[1]
-        gated = torch.cat([first * by_channel.sigmoid(), second * by_place.sigmoid()], dim=2)
+        by_position = _standardised(second, (3, 4)) * self.scale[1] + self.shift[1]
+        gated = torch.cat([first * by_channel.sigmoid(), second * by_position.sigmoid()], dim=2)
         return gated.flatten(1, 2).unflatten(1, (2, -1)).transpose(1, 2).flatten(1, 2)
 
 

@@ -18,7 +18,7 @@ USUAL_LOG_SIZE = 1.5  # cells
 class Maps(NamedTuple):
     """Each (N, channels, rows, columns)."""
 
-    heat: Tensor  # a logit for each class: an object's centre is in this cell
+    heatmap: Tensor  # a logit for each class: an object's centre is in this cell
     shapes: Tensor
     embeddings: Tensor
 
@@ -29,7 +29,7 @@ class Ueanet(Network):
     kind = UEANET
     outputs = ("scores", "shapes", "embeddings")
     Architecture = Architecture
-    calibration: Tensor  # the slope and intercept that turn heat into the logit of a true box
+    calibration: Tensor  # the slope and intercept that calibrate the heatmap's logits
 
     def __init__(
         self, architecture: Any, layout: Layout = UEANET_LAYOUT, pretrained: bool = False
@@ -46,11 +46,11 @@ class Ueanet(Network):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The maps that `vision.detector` decodes."""
-        heat, shapes, embeddings = self.maps(images)
-        return self.scores(heat), shapes, embeddings
+        heatmap, shapes, embeddings = self.maps(images)
+        return self.scores(heatmap), shapes, embeddings
 
-    def scores(self, heat: Tensor) -> Tensor:
-        return torch.sigmoid(heat * self.calibration[0] + self.calibration[1])
+    def scores(self, heatmap: Tensor) -> Tensor:
+        return torch.sigmoid(heatmap * self.calibration[0] + self.calibration[1])
 
     def maps(self, images: Tensor) -> Maps:
         shared = self.backbone(images)

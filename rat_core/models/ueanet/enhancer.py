@@ -12,7 +12,7 @@ WINDOW = 8  # cells along each side, at most
 
 
 class Enhancer(nn.Module):
-    """The MLP mixes cells within windows: across a whole map, it would learn places by heart."""
+    """The MLP mixes cells within windows, as over a whole map it would memorise positions."""
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()

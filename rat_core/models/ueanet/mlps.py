@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 Grid = tuple[int, int]  # rows, columns
 EXPANSION = 2  # of a perceptron's hidden layer
-SHARE_SETS = 4  # RepMLP's channels take turns at this many token-mixing matrices
+SHARE_SETS = 4  # RepMLP's channels share this many token-mixing matrices
 
 
 class FeedForward(nn.Module):
@@ -80,11 +80,11 @@ class RepMlp(nn.Module):
         return self.across_channels(tokens + mixed * self.gate(normal.mean(dim=1, keepdim=True)))
 
     def folded(self) -> Tensor:
-        """(sets, from token, to token). A convolution's matrix is its answer to each impulse."""
+        """(sets, from token, to token). A convolution's matrix is its impulse responses."""
         impulses = torch.eye(prod(self._grid), device=self.matrix.device)
         impulses = impulses.view(-1, 1, *self._grid).expand(-1, SHARE_SETS, -1, -1)
-        answers = torch.stack([convolution(impulses) for convolution in self.local]).sum(dim=0)
-        return self.matrix + answers.flatten(2).transpose(0, 1)
+        responses = torch.stack([convolution(impulses) for convolution in self.local]).sum(dim=0)
+        return self.matrix + responses.flatten(2).transpose(0, 1)
 
 
 class _Affine(nn.Module):

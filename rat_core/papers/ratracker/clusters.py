@@ -10,15 +10,15 @@ from sklearn.metrics import davies_bouldin_score
 from rat_core.errors import InputError
 from rat_core.files import atomic_path
 from rat_core.formats.sequence import Sequence
-from rat_core.papers.ratracker.examples import sightings
+from rat_core.papers.ratracker.examples import frame_objects
 from rat_core.papers.ratracker.experiments import Run
-from rat_core.papers.ratracker.trials import Figures, Trial
+from rat_core.papers.ratracker.trials import Metrics, Trial
 
 TRACKS, SHORTEST_TRACK = 20, 5  # the longest are taken: a random choice would differ between runs
 PLOTTED_POINTS = 600
 
 
-def cluster_indices(trial: Trial, run: Run) -> Figures:
+def cluster_indices(trial: Trial, run: Run) -> Metrics:
     """For each sequence, on the embeddings themselves. Lower is tighter."""
     return {
         sequence.name: float(davies_bouldin_score(*_embedded_tracks(trial, run, sequence)))
@@ -52,7 +52,7 @@ def _embedded_tracks(trial: Trial, run: Run, sequence: Sequence) -> tuple[np.nda
     if len(chosen) < 2:
         raise InputError(f"{sequence.name} has fewer than two tracks to compare")
     table = table[np.isin(table.ids, chosen)]
-    frames = zip(sightings(sequence, table, trial.appearance), table.split(sequence.length))  # noqa: B905
+    frames = zip(frame_objects(sequence, table, trial.appearance), table.split(sequence.length))  # noqa: B905
     seen = [(frame.wholes.rows, rows.ids) for frame, rows in frames if frame]
     embeddings, owners = map(np.concatenate, zip(*seen, strict=True))
     return embeddings, np.unique(owners, return_inverse=True)[1]

@@ -1,6 +1,6 @@
 """What a RAM learns from: pairs of consecutive frames, annotated or from a tracker."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -24,12 +24,25 @@ MAX_BOXES = 1000  # per frame; the loss compares every pair
 
 
 class Example(NamedTuple):
-    """The fields that hold objects are named after their roles."""
+    """Two consecutive frames. The fields that hold objects are named after their roles."""
 
     detections: Objects
     tracks: Objects  # the frame before
     marks: Objects
     is_same: np.ndarray | None = None  # tracks by detections; None if IoU is to decide
+
+
+def recorded_examples(
+    sequences: Iterable[Sequence], unsupervised: bool, appearance: str | None
+) -> list[Example]:
+    """Every pair of consecutive frames, with ByteTrack's boxes or else the annotated ones."""
+    pairs: list[Example] = []
+    for each in sequences:
+        table = (
+            track_sequence(Tracker("bytetrack"), each) if unsupervised else annotated_boxes(each)
+        )
+        pairs += frame_pairs(each, table, appearance)
+    return pairs
 
 
 def annotated_boxes(sequence: Sequence) -> BoxTable:
@@ -39,23 +52,18 @@ def annotated_boxes(sequence: Sequence) -> BoxTable:
     return sequence.truth[sequence.truth.scores != 0]
 
 
-def tracked_boxes(sequence: Sequence) -> BoxTable:
-    """For unsupervised training: ByteTrack's output."""
-    return track_sequence(Tracker("bytetrack"), sequence)
-
-
 def frame_pairs(
     sequence: Sequence, table: BoxTable, appearance: str | None = None
 ) -> Iterator[Example]:
     """Each two frames in a row that both have boxes in `table`."""
     previous = None
-    for frame in sightings(sequence, table[usable_rows(table.boxes)], appearance):
+    for frame in frame_objects(sequence, table[usable_rows(table.boxes)], appearance):
         if frame is not None and previous is not None:
             yield Example(frame.wholes, previous.wholes, frame.marks)
         previous = frame
 
 
-def sightings(
+def frame_objects(
     sequence: Sequence, table: BoxTable, appearance: str | None
 ) -> Iterator[Sighting | None]:
     """Each frame's boxes and marks, or None if it has none.
@@ -76,12 +84,10 @@ def sightings(
         if not len(boxes) or (appearance and image is None):
             yield None
             continue
-        marks, looks, mark_looks = marks_of(boxes, NO_MARKS), None, None
+        marks, box_embeddings, mark_embeddings = marks_of(boxes, NO_MARKS), None, None
         if appearance:
             clock.tick(index)
             cues = checked_cues(2 * len(boxes), image, None, None, None, None)
-            embeddings = camera.complete(
-                memory, cues, np.vstack([boxes, marks]), clock, True
-            ).embeddings
-            looks, mark_looks = np.split(embeddings, 2)
-        yield Sighting(Objects(boxes, looks), Objects(marks, mark_looks))
+            cues = camera.complete(memory, cues, np.vstack([boxes, marks]), clock, True)
+            box_embeddings, mark_embeddings = np.split(cues.embeddings, 2)
+        yield Sighting(Objects(boxes, box_embeddings), Objects(marks, mark_embeddings))

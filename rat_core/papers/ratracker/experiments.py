@@ -25,6 +25,8 @@ SINGLE_STAGE_WEIGHT = 0.3
 
 @dataclass(frozen=True)
 class Model:
+    """A RAM to be trained."""
+
     rule: str = "stram"
     width: int = Recipe.width
     iou_threshold: float = Recipe.iou_threshold

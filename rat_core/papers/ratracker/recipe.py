@@ -12,6 +12,8 @@ MAX_WIDTH = 2048
 
 @dataclass(frozen=True)
 class Recipe:
+    """Training options; `rat train stram --help` explains each."""
+
     rule: str = "stram"
     seed: int = 0
     width: int = 128

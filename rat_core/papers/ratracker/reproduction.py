@@ -12,10 +12,10 @@ from rat_core.files import atomic_path
 from rat_core.jobs.runner import Job, JobRunner, Outcome, refuse_overwrite
 from rat_core.papers.ratracker.clusters import cluster_indices, plot_clusters
 from rat_core.papers.ratracker.experiments import CLUSTERS, COSTS, TABLES, Run, Table
-from rat_core.papers.ratracker.trials import Figures, Trial
+from rat_core.papers.ratracker.trials import Metrics, Trial
 from rat_core.tracking.settings import Settings
 
-Results = dict[str, dict[str, list[Figures]]]  # by table and row, then a seed each
+Results = dict[str, dict[str, list[Metrics]]]  # by table and row, then a seed each
 
 
 def reproduce(
@@ -51,9 +51,9 @@ def reproduce(
                 )
                 places.append((results[table.title].setdefault(row, []), key))
     measured = dict(zip(jobs, runner.run(list(jobs.values()), "Measuring"), strict=True))
-    for figures, key in places:
+    for metrics, key in places:
         if measured[key].error is None:
-            figures.append(measured[key].value)
+            metrics.append(measured[key].value)
     outcomes += measured.values()
 
     if CLUSTERS.title in results:
@@ -89,7 +89,7 @@ def _possible(tables: list[Table], trial: Trial) -> tuple[list[Table], list[str]
     return tables, absent
 
 
-def _measure_of(table: Table) -> Callable[[Trial, Run], Figures]:
+def _measure_of(table: Table) -> Callable[[Trial, Run], Metrics]:
     return {COSTS.title: Trial.costs, CLUSTERS.title: cluster_indices}.get(
         table.title, Trial.scores
     )
@@ -116,16 +116,16 @@ def _report(results: Results, trials: Sequence[Trial], absent: list[str]) -> Ite
     yield f"# RATracker, reproduced\n\nEach model trained for {recipe.epochs} epochs of {epoch}."
     yield f"Seeds: {len(trials)}. Figures are their mean ± standard deviation."
     if absent:
-        yield f"Rows are left out for want of {', '.join(absent)}."
+        yield f"Rows are left out for lack of {', '.join(absent)}."
     for title, rows in results.items():
         columns = next((list(seeds[0]) for seeds in rows.values() if seeds), [])
         yield f"\n## {title}\n\n| | {' | '.join(columns)} |\n|---|{'--:|' * len(columns)}"
         for row, seeds in rows.items():
-            cells = [_spread([figures[name] for figures in seeds]) for name in columns]
+            cells = [_mean_and_deviation([metrics[name] for metrics in seeds]) for name in columns]
             yield f"| {row} | {' | '.join(cells)} |"
 
 
-def _spread(values: list[float]) -> str:
+def _mean_and_deviation(values: list[float]) -> str:
     if not values:
         return "failed"
     digits = 0 if isinstance(values[0], int) else 2

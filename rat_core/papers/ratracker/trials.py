@@ -16,7 +16,7 @@ from rat_core.formats.datasets import open_sequences
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable
 from rat_core.papers.ratracker import fitting
-from rat_core.papers.ratracker.examples import annotated_boxes, frame_pairs, tracked_boxes
+from rat_core.papers.ratracker.examples import recorded_examples
 from rat_core.papers.ratracker.experiments import DATA_SETS, Model, Run
 from rat_core.papers.ratracker.recipe import Recipe
 from rat_core.runtime.model_file import open_model
@@ -25,12 +25,12 @@ from rat_core.tracking.staged.associator import StagedAssociator
 from rat_core.tracking.staged.ram import Ram
 from rat_core.tracking.tracker import Tracker
 
-Figures = dict[str, float]
+Metrics = dict[str, float]
 
 
 @dataclass(frozen=True)
 class Trial:
-    """What the jobs of one seed share. Models lie in `folder`."""
+    """The jobs of one seed. Data sets are read from `data`, and models kept in `folder`."""
 
     data: Path
     folder: Path
@@ -47,13 +47,8 @@ class Trial:
         return self.folder / model.file_name(self.recipe.seed)
 
     def train(self, model: Model) -> None:
-        boxes_of = tracked_boxes if model.unsupervised else annotated_boxes
         appearance = self.appearance if model.takes_embeddings else None
-        examples = [
-            pair
-            for sequence in self.sequences(model.data)
-            for pair in frame_pairs(sequence, boxes_of(sequence), appearance)
-        ]
+        examples = recorded_examples(self.sequences(model.data), model.unsupervised, appearance)
         recipe = replace(
             self.recipe, rule=model.rule, width=model.width, iou_threshold=model.iou_threshold
         )
@@ -64,23 +59,23 @@ class Trial:
         tracker = self._tracker(run, associator)
         return track_sequence(tracker, sequence, camera=associator.reads_embeddings)
 
-    def scores(self, run: Run) -> Figures:
+    def scores(self, run: Run) -> Metrics:
         combined = score(
             (each, self.track(run, each)) for each in self.sequences(run.data)
         ).combined
         return {name: combined[name] for name in ("IDF1", "MOTA", "IDSW", "HOTA")}
 
-    def costs(self, run: Run) -> Figures:
-        """Of a run with one RAM or none. Time is the processor's, with the network on it."""
+    def costs(self, run: Run) -> Metrics:
+        """Parameters, operations and CPU time per frame, of a run with one RAM or none."""
         ram, seconds, frames = self._rams(run)[0], 0.0, 0
-        meter = _Meter(ram) if ram else None
+        rows = _RowCounter(ram) if ram else None
         for sequence in self.sequences(run.data):
             tracker = self._tracker(run, StagedAssociator(run.backbone, ram))
             recorded, start = list(sequence.frames()), time.process_time()
             for frame in recorded:
                 tracker.update(frame.boxes, frame.scores, frame.stamp)
             seconds, frames = seconds + time.process_time() - start, frames + len(recorded)
-        parameters, operations = meter.totals() if meter else (0, 0)
+        parameters, operations = rows.totals() if rows else (0, 0)
         return {
             "Parameters (k)": parameters / 1e3,
             "MFLOP": operations / frames / 1e6,
@@ -102,7 +97,7 @@ class Trial:
         return Tracker(associator, **settings)
 
 
-class _Meter:
+class _RowCounter:
     """Takes the place of a RAM's back end, and counts the rows that pass through it."""
 
     def __init__(self, ram: Ram) -> None:

@@ -1,4 +1,4 @@
-"""All that an interrupted training needs to carry on, in one safetensors file."""
+"""The state of an interrupted training, in one safetensors file."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from rat_core.files import atomic_path
 
 
 class Checkpoint:
-    """It is named after the recipe and the data, so no other training takes it for its own."""
+    """A file beside `output`, named by a hash of `about`: the recipe and the data."""
 
     def __init__(self, output: Path, about: dict[str, Any]) -> None:
         digest = hashlib.sha256(json.dumps(about).encode()).hexdigest()[:8]

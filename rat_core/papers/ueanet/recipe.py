@@ -11,7 +11,7 @@ IDENTITIES = ("pseudo", "true")
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are the paper's, where it gives them."""
+    """Training options. The defaults are the paper's, where it gives them."""
 
     architecture: Architecture = field(default_factory=Architecture)
     classes: tuple[str, ...] = ()  # all that are labelled, if none

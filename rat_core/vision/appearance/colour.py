@@ -1,6 +1,6 @@
-"""The built-in appearance descriptor: what colours a box holds, from top to bottom.
+"""The built-in appearance descriptor: colour histograms of a box.
 
-It is a histogram for each of a few horizontal stripes, so it survives turning and changes of
+There is one for each of a few horizontal stripes, so it tolerates turning and changes of
 pose. Rows are square roots of shares, so their cosine is the Bhattacharyya coefficient. A fixed
 grid of pixels is read from each box, so the cost depends on neither the box's size nor the image's.
 """

@@ -19,12 +19,14 @@ from rat_core.vision.detector import Detector
 
 @dataclass(frozen=True)
 class Appearance:
+    """Computes embeddings of `size` numbers. It can be copied and pickled."""
+
     embed: Callable[[np.ndarray, np.ndarray], np.ndarray]  # of a checked image and boxes inside it
     size: int
     is_generic: bool  # not trained to tell identities apart, so all its rows have much in common
 
     def __call__(self, image: ArrayLike, boxes: ArrayLike) -> np.ndarray:
-        """A unit row for each box in a BGR or mono image; zeros for a box that is not in view."""
+        """A unit embedding for each of (N, 4) boxes in a BGR or mono image; zeros if outside it."""
         pixels, boxes = checked_image(image), np.asarray(boxes, np.float64).reshape(-1, 4)
         rows, parts = visible_parts(boxes, pixels)
         embeddings = np.zeros((len(boxes), self.size), np.float32)
@@ -44,9 +46,15 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
 def open_appearance(
     source: Path | str = "colour", backend: str = "auto", scaling: str = "imagenet"
 ) -> Appearance:
-    """The built-in descriptor, or the network in an ONNX file. Either is warm on return."""
+    """Load an appearance model, and run it once so that the first frame is not slow.
+
+    Args:
+        source: "colour" for the built-in descriptor, or the path of an ONNX file.
+        backend: Where a network runs; one of `runtime.names.BACKENDS`.
+        scaling: The pixel values that a network not made by `rat` takes; a key of `SCALINGS`.
+    """
     if source == "colour":
-        return _tried(_colour, is_generic=True)
+        return _warmed_up(_colour, is_generic=True)
     if not Path(source).is_file():
         raise InputError(
             f"appearance must be colour, none or an ONNX file, and there is no file {str(source)!r}"
@@ -54,21 +62,18 @@ def open_appearance(
         )
     model = open_graph(source)
     if model.kind == UEANET:
-        return _tried(Detector(model, open_backend(backend, model)).embed, is_generic=False)
+        return _warmed_up(Detector(model, open_backend(backend, model)).embed, is_generic=False)
     if model.kind not in (None, APPEARANCE):
         raise InputError(f"{model.path} is a {model.kind!r} model, which gives no embeddings")
-    return _tried(CropNetwork(model, backend, scaling), is_generic=model.kind == APPEARANCE)
+    return _warmed_up(CropNetwork(model, backend, scaling), is_generic=model.kind == APPEARANCE)
 
 
 def _colour(pixels: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     return colour_histograms(pixels, boxes)  # a function pickles by name, and a kernel does not
 
 
-def _tried(embed: Callable[[np.ndarray, np.ndarray], np.ndarray], is_generic: bool) -> Appearance:
+def _warmed_up(
+    embed: Callable[[np.ndarray, np.ndarray], np.ndarray], is_generic: bool
+) -> Appearance:
     blank, box = checked_image(np.zeros((8, 8, 3), np.uint8)), np.array([[0.0, 0.0, 8.0, 8.0]])
     return Appearance(embed, embed(blank, box).shape[1], is_generic)
-
-
-def describe(image: ArrayLike, boxes: ArrayLike) -> np.ndarray:
-    """The built-in descriptor of each box."""
-    return open_appearance()(image, boxes)

@@ -20,7 +20,7 @@ _TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(ui
 
 
 class CropNetwork:
-    """The crops' size, order of axes, type and batch size are read from the graph."""
+    """Embeds image crops. Their size, axis order, type and batch size are read from the graph."""
 
     def __init__(self, model: ModelFile, backend: str, scaling: str) -> None:
         if model.kind == APPEARANCE:
