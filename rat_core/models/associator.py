@@ -1,6 +1,7 @@
 """The default model: a RAM encoder that feeds a fused associator, as one graph."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -32,7 +33,7 @@ class AssociatorNetwork(Network):
     outputs = ("pair_logits", "token_logits")
     Architecture = Architecture
 
-    def __init__(self, architecture: Architecture, layout: Layout) -> None:
+    def __init__(self, architecture: Any, layout: Layout) -> None:
         super().__init__(architecture, layout)
         width, pair_width = architecture.width, architecture.pair_width
         rival_width = architecture.rival_width

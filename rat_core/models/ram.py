@@ -1,6 +1,7 @@
 """RATracker's TRAM, SRAM and STRAM (Liu et al., 2024): linear layers, then one encoder layer."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +28,7 @@ class RamNetwork(Network):
     outputs = ("aligned",)
     Architecture = Architecture
 
-    def __init__(self, architecture: Architecture, layout: Layout) -> None:
+    def __init__(self, architecture: Any, layout: Layout) -> None:
         super().__init__(architecture, layout)
         roles = len(layout["roles"][architecture.rule])
         box_features = 4 * (layout["centre_waves"][0] + layout["size_waves"][0])

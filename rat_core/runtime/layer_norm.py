@@ -22,7 +22,7 @@ def without_layer_norm(graph: bytes) -> bytes:
 def _rewrite(graph: GraphProto, opset: int) -> None:
     values = (*graph.input, *graph.value_info, *graph.output)
     ranks = {each.name: len(each.type.tensor_type.shape.dim) for each in values}
-    nodes = []
+    nodes: list[NodeProto] = []
     for node in graph.node:
         for attribute in node.attribute:
             if attribute.HasField("g"):  # the body of an If or a Loop

@@ -24,7 +24,7 @@ def test_tables_and_the_plot_are_written_and_a_rerun_trains_nothing(rat, data_fo
     command = ("reproduce", data_folder, "-o", output, "--tables", 2, 4, "tsne", *QUICK)
     ran = rat(*command)
     assert ran.code == 0, ran.err
-    assert "Rows are left out for want of BDD100K, MOT20." in ran.out
+    assert "Rows are left out for lack of BDD100K, MOT20." in ran.out
     assert (output / "tables.md").read_text(encoding="utf-8") in ran.out
     assert (output / "tsne.png").read_bytes().startswith(b"\x89PNG")
     scores, costs, clusters = json.loads((output / "results.json").read_text())["tables"].values()

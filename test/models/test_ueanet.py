@@ -71,7 +71,7 @@ class AllVariants(Network):
     outputs = ("enhanced", "logits")
 
     def __init__(self):
-        super().__init__()
+        super().__init__(None, {})
         variants = zip(ATTENTION_NAMES[1:4], MLP_NAMES[1:4], strict=True)  # the rest is trained
         self.enhancers = torch.nn.ModuleList(
             Enhancer(replace(TINY, attention=attention, mlp=mlp)) for attention, mlp in variants

@@ -1,6 +1,7 @@
 """The association branch of equation 6: whether a pair of embeddings is of one identity."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +25,7 @@ class AssociationBranch(Network):
     outputs = ("logits",)
     Architecture = Architecture
 
-    def __init__(self, architecture: Architecture, layout: Layout) -> None:
+    def __init__(self, architecture: Any, layout: Layout) -> None:
         super().__init__(architecture, layout)
         channels = architecture.channels
         self.embed = nn.Linear(
