@@ -38,9 +38,7 @@ def recorded_examples(
     """Every pair of consecutive frames, with ByteTrack's boxes or else the annotated ones."""
     pairs: list[Example] = []
     for each in sequences:
-        table = (
-            track_sequence(Tracker("bytetrack"), each) if unsupervised else annotated_boxes(each)
-        )
+        table = tracked_boxes(each) if unsupervised else annotated_boxes(each)
         pairs += frame_pairs(each, table, appearance)
     return pairs
 
@@ -50,6 +48,11 @@ def annotated_boxes(sequence: Sequence) -> BoxTable:
     if sequence.truth is None:
         raise InputError(f"{sequence.name} has no ground truth; --unsupervised needs none")
     return sequence.truth[sequence.truth.scores != 0]
+
+
+def tracked_boxes(sequence: Sequence) -> BoxTable:
+    """For unsupervised training: ByteTrack's output."""
+    return track_sequence(Tracker("bytetrack"), sequence)
 
 
 def frame_pairs(

@@ -1,4 +1,4 @@
-"""What the shipped RAMs learn from: ByteTrack's own view of simulated scenes."""
+"""What the shipped RAMs learn from: ByteTrack's predictions in simulated scenes."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from rat_core.tracking.staged.associator import StagedAssociator, ram_inputs
 from rat_core.tracking.table import NONE, TrackTable
 from rat_core.tracking.tracker import Tracker
 
-STRIDE = 5  # frames between examples, as neighbouring ones teach the same
+STRIDE = 5  # frames between examples, as neighbouring ones are nearly equal
 
 
 def simulated_examples(seed: int, clips: int) -> list[Example]:

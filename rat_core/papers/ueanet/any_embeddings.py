@@ -53,7 +53,7 @@ def _clips_with_embeddings(seed: int) -> Iterator[Clip]:
 
 
 class _Teacher(UeanetAssociator):
-    """Answers in the branch's place from the true identities, and keeps question and answer."""
+    """Matches by the true identities, and records the branch's inputs with their labels."""
 
     def __init__(self) -> None:
         self.examples: list[tuple[np.ndarray, np.ndarray]] = []

@@ -8,7 +8,7 @@ from rat_core.errors import InputError
 from rat_core.kernels import Table, kernel
 from rat_core.models.kinds import UEANET, UEANET_BRANCH
 from rat_core.runtime.backend import Backend, open_backend
-from rat_core.runtime.model_file import SHIPPED, open_model
+from rat_core.runtime.model_file import SHIPPED, branch_path, open_model
 from rat_core.tracking.assignment import assign
 from rat_core.tracking.associator import ANY_EMBEDDINGS, Associator, OwnEmbeddings
 from rat_core.tracking.embeddings import embeddings_of
@@ -25,11 +25,6 @@ from rat_core.tracking.staged.ueanet_pairs import (
 from rat_core.tracking.table import NONE, Policy, TrackTable
 
 SHIPPED_BRANCH = SHIPPED / "ueanet-association.onnx"
-
-
-def branch_path(model: Path) -> Path:
-    """Where a trained UEANet keeps its association branch."""
-    return model.with_suffix(".association.onnx")
 
 
 def open_ueanet(path: Path | str | None, backend: str, by_boxes: Associator) -> Associator:
