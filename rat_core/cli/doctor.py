@@ -115,8 +115,9 @@ def _versions() -> dict[str, str | None]:
 
 def _ros() -> str | None:
     """The distribution's name if one is sourced. A ROS from wheels has none, so rclpy's version."""
-    rclpy = package_version("rclpy")
-    return os.environ.get("ROS_DISTRO") or (rclpy and f"rclpy {rclpy}")
+    if not is_installed("rclpy"):
+        return None
+    return os.environ.get("ROS_DISTRO") or f"rclpy {package_version('rclpy') or ''}".strip()
 
 
 def _gpu() -> str | None:
