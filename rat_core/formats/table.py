@@ -81,7 +81,8 @@ class BoxTable:
     def concatenate(cls, tables: list[BoxTable]) -> BoxTable:
         """The rows of all the tables, without their extras."""
         names = ("frames", "boxes", "scores", "ids", "classes")
-        return cls.build(*(np.concatenate([getattr(t, name) for t in tables]) for name in names))
+        columns: list[Any] = [np.concatenate([getattr(t, name) for t in tables]) for name in names]
+        return cls.build(*columns)
 
     def __len__(self) -> int:
         return len(self.frames)

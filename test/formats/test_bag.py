@@ -1,6 +1,7 @@
 import json
 import shutil
 import sqlite3
+import struct
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -256,15 +257,30 @@ def test_a_topic_is_copied_with_its_own_definition(tmp_path):
         assert [bag.deserialize(data, c.msgtype).knots for c, _, data in bag.messages()] == [7]
 
 
-@pytest.mark.parametrize("burst", [7, 600])
-def test_messages_that_share_the_last_good_time_are_kept_once(tmp_path, burst):
-    def read_damaged(name, content):
-        (file,) = storage_files(record(tmp_path / name, content, compression="STORAGE"))
-        data = file.read_bytes()
-        second = data.index(b"\x28\xb5\x2f\xfd", data.index(b"\x28\xb5\x2f\xfd") + 1)
-        file.write_bytes(data[:second] + bytes(4) + data[second + 4 :])
-        return sorted(data for _, _, data in read(file)[0])
+def test_when_reading_fails_midway_every_other_message_is_kept_once(tmp_path):
+    """rosbags gives up on an MCAP file without an index at the first time that goes back."""
 
-    content = messages(600)
-    in_bursts = [(topic, time_ns // burst, data) for topic, time_ns, data in content]
-    assert read_damaged("bursts", in_bursts) == read_damaged("steady", content)
+    def text(value):
+        return struct.pack("<I", len(value)) + value.encode()
+
+    content = [("/d", time_ns, bytes([n])) for n, time_ns in enumerate([1, 5, 5, 3, 5, 5, 6])]
+    records = [
+        (1, text("ros2") + text("")),
+        (3, struct.pack("<H", 1) + text("std_msgs/msg/Byte") + text("ros2msg") + text("byte data")),
+        (4, struct.pack("<HH", 1, 1) + text("/d") + text("cdr") + text("")),
+        *((5, struct.pack("<HIQQ", 1, 0, time_ns, 0) + data) for _, time_ns, data in content),
+        (15, bytes(4)),
+        (2, bytes(20)),
+    ]
+    body = b"".join(struct.pack("<BQ", kind, len(data)) + data for kind, data in records)
+    (tmp_path / "a.mcap").write_bytes(b"\x89MCAP0\r\n" + body + b"\x89MCAP0\r\n")
+    assert read(tmp_path / "a.mcap")[0] == content
+
+
+def test_a_cut_off_sqlite_bag_keeps_its_last_whole_message(tmp_path):
+    content = [("/d", n // 7, b"<%03d>" % n + bytes(200)) for n in range(300)]
+    (file,) = storage_files(record(tmp_path / "a", content, "sqlite3"))
+    whole = file.read_bytes()
+    page = 4096
+    file.write_bytes(whole[: whole.index(b"<150>") // page * page])
+    assert read(file)[0] == [message for message in content if message[2] in file.read_bytes()]

@@ -52,7 +52,13 @@ class SalvagedSqlite:
         with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(uri, uri=True)) as database:
             database.execute("PRAGMA writable_schema = ON")  # accepts a file that ends early
             database.execute("PRAGMA locking_mode = EXCLUSIVE")
-            yield from database.execute(query, values)
+            count = 0
+            try:
+                for row in database.execute(query, values):
+                    count += 1
+                    yield row
+            except sqlite3.DatabaseError:  # Python reads a row ahead, and drops the last good one
+                yield from database.execute(f"{query} LIMIT 1 OFFSET {count}", values)
 
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

@@ -1,7 +1,8 @@
 """Streaming serialised messages out of ROS 2 bags and into new ones, without a ROS install."""
 
 import os
-from collections import Counter
+from array import array
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -129,24 +130,22 @@ class BagReader:
         return Path(self._scratch.enter_context(TemporaryDirectory()), f"part{suffix}")
 
     def _read(self, file: Path, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
-        done_ns, done_then = -1, Counter[str]()  # the latest time, and each topic's messages at it
+        given: dict[str, array[int]] = defaultdict(lambda: array("q"))  # times, by topic
         if file not in self._salvaged:
             try:
                 with Reader(file) as reader:
                     if wanted := [c for c in reader.connections if c.topic in topics]:
                         for connection, time_ns, data in reader.messages(wanted):
-                            if time_ns != done_ns:
-                                done_ns = time_ns
-                                done_then.clear()
-                            done_then[connection.topic] += 1
+                            given[connection.topic].append(time_ns)
                             yield connection.topic, time_ns, data
                 return
             except Exception:
                 self._salvage(file)
+        repeats = Counter((topic, time_ns) for topic, times in given.items() for time_ns in times)
         for message in self._salvaged[file].messages(topics):
-            if message.time_ns == done_ns and done_then[message.topic]:
-                done_then[message.topic] -= 1
-            elif message.time_ns >= done_ns:
+            if repeats[message[:2]]:
+                repeats[message[:2]] -= 1
+            else:
                 yield message
 
     def _salvage(self, file: Path) -> None:
