@@ -24,23 +24,25 @@ def test_a_model_from_annotations_tracks(rat, mot_folder, tmp_path):
 
 def test_a_model_on_embeddings_needs_no_labels(rat, pictured, tmp_path):
     shutil.rmtree(pictured / "gt")
-    model = tmp_path / "looks.onnx"
+    model = tmp_path / "embeddings.onnx"
     training = ("train", "stram", pictured, "-o", model, "--embeddings", "colour", *QUICK)
     assert "--unsupervised needs none" in rat(*training).err
     assert rat(*training, "--unsupervised").code == 0
 
     ram = Ram(model, "cpu")
-    looks = np.random.default_rng(0).normal(size=(3, ram.embedding_size))
-    fused = ram.fuse(looks, [*looks[::-1], 0 * looks[0]], np.full((3, 4), 0.5), weight=1.0)
+    embeddings = np.random.default_rng(0).normal(size=(3, ram.embedding_size))
+    fused = ram.fuse(
+        embeddings, [*embeddings[::-1], 0 * embeddings[0]], np.full((3, 4), 0.5), weight=1.0
+    )
     assert fused[:, :3].argmax(axis=1).tolist() == [2, 1, 0]
     assert (fused[:, 3] == 0.5).all()
 
     tracker = Tracker("iou-stram", model=model, ram_weight=0.8)
     boxes, scores = [[0, 0, 50, 100], [12, 0, 62, 100]], [0.9, 0.9]
-    seen = [looks[:2], None, looks[1::-1]]
+    seen = [embeddings[:2], None, embeddings[1::-1]]
     rows = [tracker.update(boxes, scores, n / 30, embeddings=seen[n]) for n in range(3)]
     assert [each.detection_indices.tolist() for each in rows] == [[0, 1], [0, 1], [1, 0]]
-    with pytest.raises(InputError, match=f"size {ram.embedding_size}, not 2"):
+    with pytest.raises(InputError, match=f"size {ram.embedding_size}, not of size 2"):
         tracker.update(boxes, scores, 0.1, embeddings=np.eye(2))
 
 
