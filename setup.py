@@ -22,6 +22,8 @@ REQUIRED = [
     "platformdirs>=2.5",
     "pyyaml>=5.4",
     "rosbags>=0.11.9",
+    "rosbags-image>=0.10.4",
+    "scipy>=1.13",
     "tqdm>=4.60",
 ]
 EXTRAS = {
@@ -58,7 +60,7 @@ setup(
     description=MANIFEST.findtext("description"),
     license=MANIFEST.findtext("license"),
     python_requires=">=3.10",
-    packages=find_namespace_packages(include=["rat_core*", NAME]),
+    packages=find_namespace_packages(include=["rat_core*", f"{NAME}*"]),
     package_data={"rat_core.weights": ["*.onnx", "*.safetensors"], "": ["*.html", "*.css", "*.j2"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),

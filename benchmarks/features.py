@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -31,7 +32,9 @@ from rat_core.geometry.camera import Camera
 from rat_core.geometry.ground import find_footprints
 from rat_core.geometry.ground_filter import GroundFilter
 from rat_core.simulation.crowd import crowd
-from rat_core.stream.step import MessageStep
+from rat_core.stream.camera_pipeline import CameraPipeline
+from rat_core.stream.parameters import resolve
+from rat_core.stream.status import Status
 from rat_core.tracking.settings import PRESETS
 
 BOXES, FRAMES = 30, 60
@@ -68,9 +71,14 @@ def calls(stream: Stream) -> Iterator[tuple[str, Callable[[int], object]]]:
     image = cv2.resize(rng.integers(0, 255, (100, 100, 3), np.uint8), (1280, 1280))
     yield "`default`, image", updating(image=image, image_size=(side, side))
 
-    step, messages = MessageStep(Tracker(backend="cpu")), messages_of(stream)
-    yield "Message in, message out", lambda frame: step(messages[frame], 0)
-    yield "`predict`", lambda frame: step.tracker.predict(stream[-1][2])
+    outputs = SimpleNamespace(has_subscribers=lambda topic: False, publish=lambda _, write: write())
+    pipeline = CameraPipeline(resolve({"backend": "cpu"}), outputs, Status())
+    (sensor,), messages = pipeline.sensors, messages_of(stream)
+    yield (
+        "Message in, message out",
+        lambda frame: pipeline.process(sensor, sensor.detections.read(messages[frame], 0)),
+    )
+    yield "`predict`", lambda frame: pipeline.tracker.predict(stream[-1][2])
 
     matrix = np.array([[side, 0, side / 2], [0, side, 0], [0, 0, 1.0]])
     camera = Camera(matrix, (side, side), distortion=np.array([-0.1, 0.01, 0, 0, 0]))

@@ -21,7 +21,7 @@ from worker import in_turns
 
 from rat_core.formats.messages.cdr import read_header
 from rat_core.simulation.crowd import RATE, crowd
-from rat_tracker_ros.publishers import OUTPUTS
+from rat_tracker_ros.outputs.publishers import OUTPUTS
 
 BOXES, FRAMES, SETTLING, REPEATS = 30, 45, 15, 3
 SIZE = (1280, 720)
@@ -58,9 +58,9 @@ def cpu_per_frame(use: Use, count: int) -> float:
     probe = NodeProbe([*TRACKER_NODE, "--ros-args", *settings, "--"])
     infos = probe.node.create_publisher(CameraInfo, "camera_info", 1)
     images = probe.node.create_publisher(Image, "image", 10)
-    heard: list[bytes] = []
+    received: list[bytes] = []
     for topic in use.outputs:
-        probe.node.create_subscription(OUTPUTS[topic][0], topic, heard.append, 10, raw=True)
+        probe.node.create_subscription(OUTPUTS[topic][0], topic, received.append, 10, raw=True)
     with probe:
         for number, message in enumerate(messages):
             if number == SETTLING:
@@ -71,10 +71,10 @@ def cpu_per_frame(use: Use, count: int) -> float:
             if use.has_images:
                 image.header.stamp = Time(nanoseconds=read_header(message).stamp_ns).to_msg()
                 images.publish(image)
-            heard.clear()
+            received.clear()
             probe.ask(message)
             if use.outputs and number >= SETTLING:
-                probe.wait(lambda: heard)
+                probe.wait(lambda: received)
             probe.listen_until(since + 1 / RATE)
         return 1000 * (probe.cpu_seconds() - before) / FRAMES
 

@@ -30,7 +30,7 @@ class NodeProbe:
         self._command, namespace = command, f"/probe_{time.monotonic_ns()}"
         self.node, self._executor = Node("probe", namespace=namespace), SingleThreadedExecutor()
         self._executor.add_node(self.node)
-        self.node.create_subscription(Detection2DArray, "tracks", self._hear, DEPTH, raw=True)
+        self.node.create_subscription(Detection2DArray, "tracks", self._receive, DEPTH, raw=True)
         self.publisher = self.node.create_publisher(Detection2DArray, "detections", DEPTH)
 
     def __enter__(self) -> "NodeProbe":
@@ -73,5 +73,5 @@ class NodeProbe:
         threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
         return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
-    def _hear(self, data: bytes) -> None:
+    def _receive(self, data: bytes) -> None:
         self.answers.append((time.perf_counter(), data))

@@ -149,7 +149,7 @@ def _files(folder: Path) -> list[Path]:
 
 def fuzzing(scale: float) -> Findings:
     seconds = max(round(60 * scale), 1)
-    for target in ("message", "image", "mcap", "text"):
+    for target in ("message", "image", "geometry", "mcap", "text"):
         command = [sys.executable, FUZZER, target, f"-max_total_time={seconds}"]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         assert done.returncode == 0, done.stdout + done.stderr[-3000:]

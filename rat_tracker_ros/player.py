@@ -3,96 +3,131 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from rclpy.qos import HistoryPolicy, QoSProfile
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_srvs.srv import Trigger
+from tf2_msgs.msg import TFMessage
+from vision_msgs.msg import Detection2DArray
 
-from rat_tracker_ros.publishers import OUTPUTS
-from rat_tracker_ros.subscription import latched
+from rat_core.stream.bag import BagOutputs
+from rat_tracker_ros.inputs.subscription import latched
+from rat_tracker_ros.outputs.publishers import OUTPUTS
 
-DEPTH = 1000
+INPUT_TYPES = {
+    "detections": Detection2DArray,
+    "image": Image,
+    "image/compressed": CompressedImage,
+    "embeddings": Image,
+    "camera_info": CameraInfo,
+    "tf": TFMessage,
+    "tf_static": TFMessage,
+}
+LOSSLESS = QoSProfile(history=HistoryPolicy.KEEP_ALL)  # Zenoh drops under any other history
+WINDOW = 10  # messages in flight on one topic: the least that the tracker's subscriptions hold
 POLL = 0.05  # seconds
 ASK_AGAIN_AFTER = 1.0  # seconds: the first answer of a new service can get lost
 PATIENCE = 600.0  # seconds: a first start compiles kernels, and may build a TensorRT engine
 
 
 class Player:
-    """Publishes `inputs` (topic: type) and the time, and hands `outputs` to `record` as bytes."""
+    """Publishes a tracker's inputs and the time, and records its outputs.
+
+    Args:
+        node: A node in the tracker's namespace.
+        inputs: The names of the inputs that will be played.
+        outputs: Records the outputs.
+        check_tracker: Called while waiting; it raises if the tracker has died.
+    """
 
     def __init__(
         self,
         node: Node,
-        inputs: Mapping[str, type],
-        outputs: list[str],
-        record: Callable[[str, int, bytes], None],
+        inputs: Iterable[str],
+        outputs: BagOutputs,
         check_tracker: Callable[[], None],
     ) -> None:
-        """`check_tracker` is called while waiting, and raises if the tracker has died."""
+        self.sent: Counter[str] = Counter()
         self.received: Counter[str] = Counter()
-        self._record, self._check_tracker, self._outputs = record, check_tracker, outputs
-        self.sent = self._frame_ns = 0
+        self._outputs, self._check_tracker = outputs, check_tracker
+        self._progress: dict[str, Any] = {}  # the tracker's latest answer
         self._clock = node.create_publisher(Clock, "clock", 1)
-        self._progress: Any = node.create_client(Trigger, "tracker/progress")
+        self._client: Any = node.create_client(Trigger, "tracker/progress")
         self._publishers: dict[str, Any] = {
             topic: node.create_publisher(
-                kind, topic, latched(DEPTH) if topic == "tf_static" else DEPTH
+                INPUT_TYPES[topic], topic, latched(100) if topic == "tf_static" else LOSSLESS
             )
-            for topic, kind in inputs.items()
+            for topic in inputs
         }
-        for topic in outputs:
-            receive = partial(self._receive, topic)
-            node.create_subscription(OUTPUTS[topic][0], topic, receive, DEPTH, raw=True)
+        for topic in outputs.topics:
+            record = partial(self._record, topic)
+            node.create_subscription(OUTPUTS[topic][0], topic, record, LOSSLESS, raw=True)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
 
     def connect(self) -> None:
+        """Wait until the tracker and the player have found each other."""
         publishers = [self._clock, *self._publishers.values()]
-        self._wait(self._progress.service_is_ready)
+        self._wait(self._client.service_is_ready)
         self._wait(lambda: all(publisher.get_subscription_count() for publisher in publishers))
-        self._wait(lambda: set(self._outputs) <= set(self._ask().get("heard", ())))
+        self._wait(
+            lambda: self._ask() and {*self._outputs.topics} <= {*self._progress["subscribed"]}
+        )
 
     def play(self, topic: str, time_ns: int, data: bytes) -> None:
-        """Detections wait for the previous ones; all else goes at once, as they may need it."""
+        """Publish one message, and record what the tracker publishes up to its time."""
+        while (due_ns := self._progress["coast_due_ns"]) is not None and due_ns <= time_ns:
+            self._settle(due_ns)
         if topic == "detections":
-            self.settle()
-            self._frame_ns = time_ns
-            self._wait(self._clock_is_set, poll=0)
-            self.sent += 1
+            self._settle(time_ns)
+        elif self.sent[topic] - self._progress["received"].get(topic, 0) >= WINDOW:
+            self._settle()
         self._publishers[topic].publish(data)
+        self.sent[topic] += 1
+        if topic == "detections":
+            self._settle()
 
-    def settle(self) -> None:
-        """Wait until all detections are tracked and all that the tracker published is recorded."""
-        progress: dict[str, Any] = {}
+    def _settle(self, time_ns: int | None = None) -> None:
+        """Set the clock, and wait until every input is dealt with and every output recorded."""
+        if time_ns is not None:
+            self._outputs.time_ns = time_ns
 
-        def finished() -> bool:
-            progress.update(self._ask())
-            return progress.get("finished") == self.sent
+        def is_settled() -> bool:
+            if time_ns is not None:
+                self._clock.publish(Clock(clock=Time(nanoseconds=time_ns).to_msg()))
+            progress = self._ask()
+            return (
+                bool(progress)
+                and time_ns in (None, progress["clock_ns"])
+                and not progress["waiting"]
+                and self.sent <= Counter(progress["received"])
+                and all(
+                    self.received[t] >= progress["published"].get(t, 0)
+                    for t in self._outputs.topics
+                )
+            )
 
-        self._wait(finished, poll=0.001)
-        published = progress["published"]
-        self._wait(lambda: all(self.received[t] >= published.get(t, 0) for t in self._outputs))
+        self._wait(is_settled, poll=0.001)
 
-    def _clock_is_set(self) -> bool:
-        """Detections without a stamp take their time from the clock, so it has to be exact."""
-        self._clock.publish(Clock(clock=Time(nanoseconds=self._frame_ns).to_msg()))
-        return self._ask().get("clock_ns") == self._frame_ns
-
-    def _receive(self, topic: str, data: bytes) -> None:
+    def _record(self, topic: str, data: bytes) -> None:
         self.received[topic] += 1
-        self._record(topic, self._frame_ns, data)
+        self._outputs.publish(topic, lambda: data)
 
     def _ask(self) -> dict[str, Any]:
-        answer = self._progress.call_async(Trigger.Request())
+        answer = self._client.call_async(Trigger.Request())
         deadline = time.monotonic() + ASK_AGAIN_AFTER
         self._wait(lambda: answer.done() or time.monotonic() > deadline)
-        return json.loads(answer.result().message or "{}") if answer.done() else {}
+        progress = json.loads(answer.result().message or "{}") if answer.done() else {}
+        self._progress = progress or self._progress
+        return progress
 
     def _wait(self, done: Callable[[], object], poll: float = POLL) -> None:
         deadline = time.monotonic() + PATIENCE

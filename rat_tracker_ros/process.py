@@ -43,7 +43,7 @@ def run(name: str, work: Callable[[], None]) -> bool:
 
 
 def serve(node: Any) -> None:
-    """Spin a node that has a `health`, and outlive whatever its callbacks raise."""
+    """Spin a node that has `diagnostics`, and outlive whatever its callbacks raise."""
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     gc.freeze()  # a full collection over Numba's objects would stall a frame
@@ -55,8 +55,9 @@ def serve(node: Any) -> None:
                 # rclpy also raises here for an undecodable message or an invalid transition.
                 # Numba turns an interrupt that lands inside it into a SystemError.
                 if rclpy.ok() and not _interrupted():
-                    node.health.counts["errors"] += 1
-                    node.health.warn("error", f"Carrying on after {type(error).__name__}: {error}")
+                    status = node.diagnostics.status
+                    status.counts["errors"] += 1
+                    status.warn("error", f"Carrying on after {type(error).__name__}: {error}")
                     node.get_logger().error(traceback.format_exc(), throttle_duration_sec=60)
     finally:
         node.destroy_node()

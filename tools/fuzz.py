@@ -1,7 +1,7 @@
-"""Coverage-guided fuzzing of the parsers: of detections, images, damaged MCAP files and text.
+"""Coverage-guided fuzzing of the parsers: of ROS messages, damaged MCAP files and text.
 
     pip install atheris
-    python tools/fuzz.py message|image|mcap|text -max_total_time=60
+    python tools/fuzz.py message|image|geometry|mcap|text -max_total_time=60
 
 Further arguments go to libFuzzer. The kernels run as plain Python, so that their branches guide
 the search, and so that a read or write out of bounds raises instead of passing unseen.
@@ -27,7 +27,15 @@ with atheris.instrument_imports(include=["rat_core"]):
     from rat_core.formats.config import load_settings
     from rat_core.formats.datasets import open_sequences
     from rat_core.formats.messages.cdr import PREAMBLE, Header, read_detections, write_detections
-    from rat_core.formats.messages.images import read_image, to_matrix
+    from rat_core.formats.messages.geometry import Transform, read_camera_info, write_transforms
+    from rat_core.formats.messages.images import (
+        decode_image,
+        decode_matrix,
+        read_image,
+        write_image,
+    )
+    from rat_core.stream.status import Status
+    from rat_core.stream.transforms import TransformBuffer
     from rat_core.tracking.settings import Settings
 
 LONGEST_INPUT = 8192  # bytes
@@ -64,6 +72,8 @@ def check_message(data: bytes) -> None:
         read.classes,
         numbers,
         detection_stamp_ns=read.detection_stamp_ns,
+        source=data,
+        poses=read.poses,
     )
     again = read_detections(answer, with_ids=True)
     assert (again.header, again.detection_stamp_ns) == (read.header, read.detection_stamp_ns)
@@ -75,7 +85,19 @@ def check_message(data: bytes) -> None:
 def check_image(data: bytes) -> None:
     with suppress(InputError):
         image = read_image(data)
-        assert to_matrix(image).shape == (image.height, image.width)
+        decode = decode_matrix if image.encoding == "32FC1" else decode_image
+        assert decode(data).shape[:2] == (image.height, image.width)
+
+
+def check_geometry(data: bytes) -> None:
+    """Any bytes are a calibration or are refused, and leave TF with finite poses or none."""
+    for rectified in (False, True):
+        with suppress(InputError):
+            read_camera_info(data, rectified)
+    transforms = TransformBuffer(Status())
+    transforms.receive("tf", data)
+    pose = transforms.lookup("odom", "camera", 1.05)
+    assert pose is None or np.isfinite(pose[:3, :3]).all()
 
 
 def check_mcap(file: Path, data: bytes) -> None:
@@ -123,10 +145,17 @@ def sample_messages() -> list[bytes]:
     return [one, three, one[:-5] + image + bytes(4) + one[-5:]]
 
 
-def sample_image() -> bytes:
-    """Two rows of one number."""
-    header = PREAMBLE + struct.pack("<8xI4x", 1)
-    return header + struct.pack("<III6s2xII2f", 2, 1, 6, b"32FC1", 4, 8, 0.5, 2)
+def sample_images() -> list[bytes]:
+    kinds = {"32FC1": "<f4", "bayer_rggb16": "<u2", "yuyv": "<u2", "mono8": "u1"}
+    return [write_image(Header(0), np.ones((2, 4), number), name) for name, number in kinds.items()]
+
+
+def sample_geometry() -> list[bytes]:
+    """A `TFMessage` and a `CameraInfo`."""
+    links = [Transform("odom", "camera", t, (t, 0, 0, 0, 0, t / 10, 1)) for t in (1.0, 1.1)]
+    matrices = (*np.eye(3).flat, *np.eye(3).flat, *np.eye(3, 4).flat)
+    info = struct.pack("<8xI4xIII4xI4x30d24x?", 1, 48, 64, 1, 0, *matrices, False)
+    return [write_transforms(links), PREAMBLE + info]
 
 
 def sample_mcap(file: Path) -> bytes:
@@ -137,14 +166,16 @@ def sample_mcap(file: Path) -> bytes:
 
 
 def main() -> None:
-    if len(sys.argv) < 2 or sys.argv[1] not in ("message", "image", "mcap", "text"):
+    if len(sys.argv) < 2 or sys.argv[1] not in ("message", "image", "geometry", "mcap", "text"):
         sys.exit(__doc__)
     np.seterr(all="ignore")  # compiled code overflows silently too
     with TemporaryDirectory() as corpus, TemporaryDirectory() as scratch:
         file = Path(scratch, "fuzz.mcap")
         samples, check = sample_messages(), check_message
         if sys.argv[1] == "image":
-            samples, check = [sample_image()], check_image
+            samples, check = sample_images(), check_image
+        if sys.argv[1] == "geometry":
+            samples, check = sample_geometry(), check_geometry
         if sys.argv[1] == "mcap":
             samples, check = [sample_mcap(file)], partial(check_mcap, file)
         if sys.argv[1] == "text":

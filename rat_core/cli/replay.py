@@ -7,12 +7,9 @@ import re
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import yaml
 
 from rat_core.cli import options
 from rat_core.errors import InputError
@@ -23,13 +20,12 @@ if TYPE_CHECKING:
     from rat_core.evaluation.replay import Truth
     from rat_core.evaluation.scoring import Scores
     from rat_core.jobs.runner import Job, Outcome
-    from rat_core.stream.step import Letterbox
 
 EXAMPLES = """
   rat replay drive -o tracked                      scored, if it has a ground-truth topic
   rat replay drive -o tracked --truth gt.txt --json
   rat replay drive -o tracked --detections /front/detections --config tracker.yaml
-  rat replay drive --tracks /other_tracker/tracks  judge tracks that are in the bag already
+  rat replay drive --tracks /other_tracker/tracks  evaluate tracks that are in the bag already
   rat replay fleet/ -o tracked/ --scheduler tcp://127.0.0.1:8786
 """
 
@@ -43,18 +39,20 @@ def add_arguments(parser: ArgumentParser) -> None:
         "-o", "--output", type=Path, metavar="BAG", help="the new bag, or a folder for several"
     )
     job.add_argument(
-        "--tracks", metavar="TOPIC", help="track nothing; judge the tracks on this topic"
+        "--tracks", metavar="TOPIC", help="track nothing; evaluate the tracks on this topic"
     )
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
     parser.add_argument(
         "--storage", choices=STORAGES.values(), help="of the new bag (default: the input's)"
     )
+    parser.add_argument("--debug-image", action="store_true", help="write debug_image too")
 
     group = parser.add_argument_group("input")
     group.add_argument("--detections", metavar="TOPIC", help="needed if there are several")
     group.add_argument("--camera", action="store_true", help="give the tracker each frame's image")
     group.add_argument("--images", metavar="TOPIC", help="the same, from this topic")
     group.add_argument("--embeddings", metavar="TOPIC", help="a 32FC1 image, a row per detection")
+    group.add_argument("--camera-info", metavar="TOPIC", help="needed if the choice is unclear")
     group.add_argument(
         "--letterbox",
         type=_size,
@@ -82,7 +80,7 @@ def run(args: Namespace) -> int:
     truth_files = (truth.source,) if truth and isinstance(truth.source, Path) else ()
     if truth_files and len(bags) > 1:
         raise InputError(f"{args.truth} is the truth of one bag, and there are {len(bags)}")
-    make_jobs = _judging_jobs if args.tracks else _replay_jobs
+    make_jobs = _evaluation_jobs if args.tracks else _replay_jobs
     jobs = make_jobs(args, bags, truth, truth_files)
     with options.job_runner(args) as runner:
         outcomes = runner.run(jobs, "Replaying")
@@ -137,14 +135,14 @@ def _truth(args: Namespace) -> Truth | None:
     return Truth(path.resolve() if path.exists() else args.truth)
 
 
-def _judging_jobs(
+def _evaluation_jobs(
     args: Namespace, bags: dict[str, Path], truth: Truth | None, files: tuple[Path, ...]
 ) -> list[Job]:
-    from rat_core.evaluation.replay import judge_bag
+    from rat_core.evaluation.replay import evaluate_bag
     from rat_core.jobs.runner import Job
 
     return [
-        Job(name, partial(judge_bag, bag, args.tracks, truth), (bag, *files))
+        Job(name, partial(evaluate_bag, bag, args.tracks, truth), (bag, *files))
         for name, bag in bags.items()
     ]
 
@@ -159,9 +157,8 @@ def _replay_jobs(
     refuse_overwrite(output, tuple(bags.values()))
     args.camera = args.camera or bool(args.images)
     setup = options.tracker_setup(args)
-    replay = Replay(
-        setup, truth, args.detections, args.images, args.embeddings, _letterbox(args), args.storage
-    )
+    topics = args.detections, args.images, args.embeddings, args.camera_info
+    replay = Replay(setup, truth, *topics, _parameters(args), args.debug_image, args.storage)
     alone = len(args.bags) == 1 and is_bag(args.bags[0])
     if not alone and maker_of(output):
         raise InputError(f"{output} is a bag; with several inputs, -o takes a folder")
@@ -177,26 +174,17 @@ def _replay_jobs(
     ]
 
 
-def _letterbox(args: Namespace) -> Letterbox | None:
-    """From the option, or else from the node's parameters, so that one file configures both."""
-    from rat_core.stream.step import Letterbox
+def _parameters(args: Namespace) -> dict[str, Any]:
+    """The node's parameters, so that one file configures both."""
+    from rat_core.formats.config import read_parameters
+    from rat_core.stream.parameters import resolve
 
+    values = read_parameters(args.config) if args.config else {}
     if args.letterbox:
-        return Letterbox(*args.letterbox)
-    values: dict[str, Any] = {}
-    for path, value in _leaves(yaml.safe_load(args.config.read_bytes()) if args.config else {}):
-        name = ".".join(path.split(".")[-2:])
-        if name.startswith("letterbox.") and values.setdefault(name, value) != value:
-            raise InputError(f"{args.config} gives different nodes different values of {name}")
-    return Letterbox.from_parameters(values)
-
-
-def _leaves(tree: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
+        network, image = args.letterbox
+        values |= {"letterbox.network_size": network, "letterbox.image_size": image}
+        values["letterbox.centred"] = True
+    return resolve(values)
 
 
 def _scores(outcomes: list[Outcome], classes: list[str] | None) -> Scores | None:

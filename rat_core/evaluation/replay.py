@@ -1,8 +1,8 @@
-"""Running the tracker over a bag as the live node would, and judging the tracks in a bag."""
+"""Running the node's pipeline over a bag, and evaluating the tracks that are in a bag."""
 
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,14 @@ from rat_core.evaluation.running import TrackerSetup
 from rat_core.evaluation.statistics import TrackStatistics
 from rat_core.formats.bags import topics
 from rat_core.formats.bags.boxes import Refusals, has_id, timed_messages
-from rat_core.formats.bags.images import ImageTopic
 from rat_core.formats.bags.sequence import read_tracks
-from rat_core.formats.bags.storage import DETECTIONS_TYPE, BagReader, BagWriter
-from rat_core.formats.bags.types import IMAGE_TYPE
+from rat_core.formats.bags.storage import BagReader, BagWriter
 from rat_core.formats.sequence import Sequence
-from rat_core.progress import progress
-from rat_core.stream.step import Frame, Letterbox, MessageStep
+from rat_core.stream import bag as bag_stream
+from rat_core.stream.camera_pipeline import CameraPipeline
+from rat_core.stream.parameters import resolve
+from rat_core.stream.status import Status
+from rat_core.stream.transforms import TF_INPUTS
 
 MAKER = "replay"
 
@@ -42,7 +43,9 @@ class Replay:
     detections: str | None = None
     images: str | None = None  # used if `setup.camera`
     embeddings: str | None = None  # used only if named
-    letterbox: Letterbox | None = None
+    camera_info: str | None = None
+    parameters: dict[str, Any] = field(default_factory=dict)  # the node's; `setup` overrides them
+    debug_image: bool = False
     storage: str | None = None  # of the output; None for the input's
 
 
@@ -61,7 +64,7 @@ def replay_bag(path: Path, output: Path, replay: Replay) -> Report:
     return {"topic": topic, "warnings": bag.warnings, **report}
 
 
-def judge_bag(path: Path, wanted: str | None, truth: Truth | None) -> Report:
+def evaluate_bag(path: Path, wanted: str | None, truth: Truth | None) -> Report:
     """Report on tracks that any tracker published, and that are already in a bag."""
     with BagReader(path) as bag:
         topic, statistics = topics.choose_tracks(bag, wanted), TrackStatistics()
@@ -80,64 +83,52 @@ def judge_bag(path: Path, wanted: str | None, truth: Truth | None) -> Report:
 
 
 def _track(bag: BagReader, topic: str, writer: BagWriter, replay: Replay) -> Report:
-    step = MessageStep(replay.setup.build(), replay.letterbox)
-    cues, refusals, statistics = _Cues(bag, topic, replay), Refusals(bag, topic), TrackStatistics()
+    images = topics.choose_images(bag, topic, replay.images) if replay.setup.camera else None
+    inputs = bag_stream.choose_inputs(bag, topic, images, replay.embeddings, replay.camera_info)
+    outputs = bag_stream.BagOutputs(writer, bag_stream.choose_outputs(inputs, replay.debug_image))
+    pipeline = CameraPipeline(resolve(replay.parameters | replay.setup.keywords), outputs, Status())
+    (sensor,), refusals, statistics = pipeline.sensors, Refusals(bag, topic), TrackStatistics()
     stamp_sources: Counter[str] = Counter()
-    writer.add_topic(topics.TRACKS, DETECTIONS_TYPE)
     started = time.perf_counter()
-    messages = progress(bag.messages([topic]), bag.path.name, bag.counts[topic], "message")
-    for _, received_ns, data in messages:
-        try:
-            frame = step.read(data, received_ns)
-            tracks = step.track(frame, **cues.of(frame, received_ns))
-        except InputError as error:
-            refusals.add(error)
-            continue
-        stamp_sources[frame.stamp_source] += 1
-        if tracks.accepted:
-            writer.write(topics.TRACKS, DETECTIONS_TYPE, received_ns, step.write(frame, tracks))
-            statistics.add(frame.stamp, tracks.ids.tolist())
+    for name, time_ns, data in bag_stream.input_messages(bag, inputs):
+        while (due_ns := pipeline.coast_due_ns) is not None and due_ns <= time_ns:
+            outputs.time_ns = due_ns
+            pipeline.coast(due_ns)
+        outputs.time_ns = time_ns
+        if name in TF_INPUTS:
+            pipeline.transforms.receive(name, data)
+        elif name != "detections":
+            sensor.receive(name, data, time_ns)
+        else:
+            try:
+                frame = sensor.detections.read(data, time_ns)
+                tracks = pipeline.process(sensor, frame)
+            except InputError as error:
+                refusals.add(error)
+                continue
+            stamp_sources[frame.stamp_source] += 1
+            if tracks is not None:
+                statistics.add(frame.stamp, tracks.ids.tolist())
     refusals.report(readable=stamp_sources.total())
 
-    counters = step.tracker.counters
+    counters, unplaced = pipeline.tracker.counters, pipeline.status.counts["unplaced_boxes"]
     for count, event in [
         (stamp_sources["receipt"], "messages had no stamp, so the time of receipt was used"),
         (counters.late_frames, "messages had a late, repeated or wild stamp"),
         (counters.clock_restarts, "times the stamps went back, and tracking started afresh"),
         (counters.dropped_rows, "boxes were not finite or had no area, and were dropped"),
-        *((count, f"frames were tracked without {cue}") for cue, count in cues.missing.items()),
+        (unplaced, "boxes were above the horizon or out of range, and got no position"),
     ]:
         if count:
             bag.warn(f"{count:,} {event}")
+    pipeline.report_diagnosis()
+    for text, _, count, _ in pipeline.status.problems.values():
+        bag.warn(f"{text} ({count:,} times)" if count > 1 else text)
     return {
         "statistics": statistics.summary(),
         "counters": {**counters._asdict(), "unreadable_messages": refusals.count},
         "tracking_seconds": time.perf_counter() - started,
     }
-
-
-class _Cues:
-    """Finds the `image` and `embeddings` keywords of `Tracker.update` for each frame."""
-
-    def __init__(self, bag: BagReader, detections: str, replay: Replay) -> None:
-        self.missing: Counter[str] = Counter()
-        self._readers = {}
-        if replay.setup.camera:
-            topic = topics.choose_images(bag, detections, replay.images)
-            self._readers["image"] = ImageTopic(bag, topic).picture
-        if replay.embeddings:
-            topic = bag.find_topic(IMAGE_TYPE, replay.embeddings)
-            self._readers["embeddings"] = ImageTopic(bag, topic).matrix
-
-    def of(self, frame: Frame, received_ns: int) -> dict[str, Any]:
-        cues = {}
-        for name, read in self._readers.items():
-            cue = read(frame.stamp_ns, received_ns)
-            if cue is not None and (name == "image" or len(cue) == len(frame.scores)):
-                cues[name] = cue
-            elif len(frame.scores):
-                self.missing[name] += 1
-        return cues
 
 
 def _truth(bag: BagReader, frames: str, truth: Truth | None) -> Sequence | None:

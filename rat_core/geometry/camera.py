@@ -20,9 +20,11 @@ class Camera:
     lens: str = "plumb_bob"
     distortion: np.ndarray = field(default_factory=lambda: np.zeros(0))
     rectification: np.ndarray = field(default_factory=lambda: np.eye(3))  # optical -> image axes
+    centre: np.ndarray = field(default_factory=lambda: np.zeros(3))  # of projection, in that frame
 
     def __post_init__(self) -> None:
-        numbers = np.concatenate([self.matrix.ravel(), self.distortion, self.rectification.ravel()])
+        parts = self.matrix, self.distortion, self.rectification, self.centre
+        numbers = np.concatenate(parts, axis=None)
         if not np.isfinite(numbers).all() or min(self.matrix[0, 0], self.matrix[1, 1]) <= 0:
             raise InputError(
                 "the camera is not calibrated: it needs finite, positive focal lengths"

@@ -1,4 +1,4 @@
-"""Where boxes touch flat ground, and how sure that is."""
+"""Where image boxes touch flat ground, with the uncertainty of that position."""
 
 from typing import NamedTuple
 
@@ -33,11 +33,11 @@ class Footprints(NamedTuple):
 
     def moved(self, pose: np.ndarray) -> "Footprints":
         """The same footprints in another frame, whose z is also up."""
-        turn = pose[:2, :2]
+        rotation = pose[:2, :2]
         return self._replace(
             positions=self.positions @ pose[:3, :3].T + pose[:3, 3],
-            noise=turn @ self.noise @ turn.T,
-            bias=turn @ self.bias,
+            noise=rotation @ self.noise @ rotation.T,
+            bias=rotation @ self.bias,
         )
 
 
@@ -47,8 +47,15 @@ def find_footprints(
     """Intersect the ray through each box's foot with the plane z = 0.
 
     A box whose foot is above the horizon or beyond `max_range` metres is left out.
+
+    Args:
+        boxes: (N, 4) x1, y1, x2, y2, in pixels.
+        camera: The calibration.
+        ground_from_camera: 4 x 4 pose of the optical frame, in a frame whose z = 0 is the ground.
+        max_range: In metres.
     """
-    rotation, origin = ground_from_camera[:3, :3], ground_from_camera[:3, 3]
+    rotation = ground_from_camera[:3, :3]
+    origin = ground_from_camera[:3, 3] + rotation @ camera.centre
     height = origin[2]
     foot_edge = _lowest_edge(rotation)
     rays = camera.rays(_edge_midpoints(boxes).reshape(-1, 2)).reshape(-1, 4, 3) @ rotation.T

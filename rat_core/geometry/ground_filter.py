@@ -13,6 +13,7 @@ from rat_core.geometry.ground import Footprints
 
 ACCELERATION_NOISE = 2.0  # m/s of unforeseen change in velocity after one second
 FIRST_SPEED = 15.0  # m/s, one standard deviation
+MOVE_ERROR = 2.0  # m, one standard deviation of a change of frame
 BIAS_MEMORY = 5.0  # seconds
 SIZE_SMOOTHING = 0.2  # the newest size's weight
 
@@ -32,7 +33,7 @@ ROW = np.dtype(
 
 
 class GroundTracks(NamedTuple):
-    """One row per track with a place on the ground, in metres and seconds."""
+    """One row per track with a position on the ground, in metres and seconds."""
 
     rows: np.ndarray  # (N,) indices into the ids that were asked for
     ids: np.ndarray  # (N,)
@@ -64,7 +65,7 @@ class GroundFilter:
         self._table = np.concatenate([np.delete(table, known), fresh])
 
     def predict(self, ids: np.ndarray, stamp: float) -> GroundTracks:
-        """Those of `ids` that have a place, as they are at `stamp`. Changes nothing."""
+        """Those of `ids` that have a position, as they are at `stamp`. Changes nothing."""
         table = self._table[self._current(stamp)]
         _, known, rows = np.intersect1d(table["id"], ids, assume_unique=True, return_indices=True)
         table = _predict(table[known], stamp)
@@ -78,16 +79,29 @@ class GroundFilter:
             unseen=np.maximum(stamp - table["stamp"], 0),
         )
 
-    def move(self, new_from_old: np.ndarray) -> None:
-        """Carry the places into another frame. It may itself be moving, so velocities restart."""
+    def move(self, new_from_old: np.ndarray, keep_velocities: bool) -> None:
+        """Carry the tracks into another frame.
+
+        Args:
+            new_from_old: 4 x 4. It is taken to be inexact, so that the next footprints correct
+                the positions and not the velocities.
+            keep_velocities: False if one frame moves in the other.
+        """
         mean, covariance = self._table["mean"], self._table["covariance"]
+        rotation = new_from_old[:2, :2]
+        change = np.eye(STATES)
+        change[POSITION, POSITION], change[VELOCITY, VELOCITY] = (
+            rotation,
+            keep_velocities * rotation,
+        )
         points = np.column_stack([mean[:, POSITION], self._table["z"]])
         points = points @ new_from_old[:3, :3].T + new_from_old[:3, 3]
-        mean[:, POSITION], mean[:, VELOCITY], self._table["z"] = points[:, :2], 0, points[:, 2]
-        change = np.diag([1.0, 1, 0, 0, 1, 1])
-        change[POSITION, POSITION] = new_from_old[:2, :2]
+        mean[:] = mean @ change.T
+        mean[:, POSITION], self._table["z"] = points[:, :2], points[:, 2]
         covariance[:] = change @ covariance @ change.T
-        covariance[:, VELOCITY, VELOCITY] = FIRST_SPEED**2 * np.eye(2)
+        covariance[:, POSITION, POSITION] += MOVE_ERROR**2 * np.eye(2)
+        if not keep_velocities:
+            covariance[:, VELOCITY, VELOCITY] = FIRST_SPEED**2 * np.eye(2)
 
     def _current(self, stamp: float) -> np.ndarray:
         return np.abs(stamp - self._table["stamp"]) <= self.lifetime

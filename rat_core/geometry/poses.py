@@ -1,10 +1,13 @@
-"""Where the camera is: rigid poses, and a tree of them over time as TF describes it.
+"""Rigid poses, and a tree of them over time as TF describes it.
 
 A pose is a 4 x 4 matrix. One named `a_from_b` takes points from frame b to frame a.
 """
 
+import math
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -13,20 +16,29 @@ RESTART = 1.0  # seconds: a step back this long means that the later samples no 
 MAX_SAMPLES = 20_000  # per link, whatever its rate
 MAX_EXTRAPOLATION = 0.25  # seconds: odometry may run this far behind the camera
 MIN_BASELINE = 0.02  # seconds between the two samples that are extrapolated
+HOLD_PERIODS = 2.5  # a link that repeats one pose, as a mount does, holds for this many periods
+FIRST_PERIOD = 0.5  # seconds: the period assumed of a link that has only one sample
+
+# A step of the odometry is a jump if it departs from steady motion by more than noise and
+# acceleration explain. Each pair is for translation (m) and rotation (rad).
+JUMP_NOISE = np.array([0.3, 0.05])
+MAX_ACCELERATION = np.array([10.0, 10.0])  # per second squared
+MAX_SPEED = np.array([70.0, 4.0])  # per second
+
+Sample = Sequence[float]  # translation, then an x, y, z, w quaternion
 
 
-def pose_matrix(translation: np.ndarray, quaternion: np.ndarray) -> np.ndarray:
-    """The pose of a translation and an x, y, z, w quaternion of any length."""
-    x, y, z, w = quaternion / np.linalg.norm(quaternion)
-    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+def pose_matrix(translation: Any, quaternion: Any) -> np.ndarray:
+    """The pose of a translation (3,) and an x, y, z, w quaternion (4,) of any length."""
+    from scipy.spatial.transform import Rotation  # slow to load, and only TF and metres need it
+
     pose = np.eye(4)
-    pose[:3, :3] += 2 * (w * cross + cross @ cross)
-    pose[:3, 3] = translation
+    pose[:3, :3], pose[:3, 3] = Rotation.from_quat(quaternion).as_matrix(), translation
     return pose
 
 
 def ground_below_camera(height: float, pitch: float) -> tuple[np.ndarray, np.ndarray]:
-    """The level frame on the ground under a camera that looks `pitch` radians down.
+    """The level frame on the ground `height` metres under a camera that looks `pitch` rad down.
 
     It is x forward, y left, z up, as a translation and a quaternion in the optical frame.
     """
@@ -35,14 +47,25 @@ def ground_below_camera(height: float, pitch: float) -> tuple[np.ndarray, np.nda
     return translation, np.array([cos + sin, -cos - sin, cos - sin, cos - sin]) / 2
 
 
-@dataclass
-class _Link:
-    parent: str
-    static: bool
-    stamps: list[float] = field(default_factory=list)
-    samples: list[np.ndarray] = field(default_factory=list)  # translation, then quaternion
+def _interpolate(first: Sample, second: Sample, share: float) -> np.ndarray:
+    """The pose `share` of the way from one sample to another, or beyond, turning the short way."""
+    from scipy.spatial.transform import Rotation
 
-    def add(self, stamp: float, sample: np.ndarray) -> None:
+    quaternion = second[3:]
+    if share != 1 and first[3:] != quaternion:
+        start = Rotation.from_quat(first[3:])
+        step = (start.inv() * Rotation.from_quat(quaternion)).as_rotvec()
+        quaternion = (start * Rotation.from_rotvec(share * step)).as_quat()
+    return pose_matrix(first[:3] + share * np.subtract(second[:3], first[:3]), quaternion)
+
+
+@dataclass
+class _MovingLink:
+    parent: str
+    stamps: list[float] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+
+    def add(self, stamp: float, sample: Sample) -> None:
         index = bisect_left(self.stamps, stamp)
         end = index + (self.stamps[index : index + 1] == [stamp])
         if self.stamps and stamp < self.stamps[-1] - RESTART:
@@ -53,71 +76,134 @@ class _Link:
         old = max(bisect_left(self.stamps, previous - HISTORY), len(self.stamps) - MAX_SAMPLES)
         del self.stamps[:old], self.samples[:old]
 
-    def parent_from_child(self, stamp: float) -> np.ndarray | None:
-        sample = self.samples[0] if self.static else self._interpolate(stamp)
-        return None if sample is None else pose_matrix(sample[:3], sample[3:])
+    def covers(self, stamp: float) -> bool:
+        stamps, margin = self.stamps, MAX_EXTRAPOLATION
+        if self._is_still:
+            period = stamps[-1] - stamps[-2] if len(stamps) > 1 else FIRST_PERIOD
+            margin = max(margin, HOLD_PERIODS * period if period <= HISTORY else 0)
+        after = bisect_left(stamps, stamp)
+        if 0 < after < len(stamps) and stamps[after] - stamps[after - 1] > HISTORY:
+            return stamps[after] == stamp
+        return stamps[0] - margin <= stamp <= stamps[-1] + margin
 
-    def _interpolate(self, stamp: float) -> np.ndarray | None:
-        stamps = self.stamps
-        if not stamps[0] - MAX_EXTRAPOLATION <= stamp <= stamps[-1] + MAX_EXTRAPOLATION:
-            return None
+    def parent_from_child(self, stamp: float) -> np.ndarray:
+        stamps, samples = self.stamps, self.samples
         after = min(bisect_left(stamps, stamp), len(stamps) - 1)
-        if after == 0:
-            return self.samples[0]
         before = after - 1
         if stamp > stamps[-1]:
             before = max(bisect_left(stamps, stamps[-1] - MIN_BASELINE) - 1, 0)
-        elif stamps[after] - stamps[before] > HISTORY:
-            return None
-        first, second = self.samples[before], self.samples[after].copy()
-        if first[3:] @ second[3:] < 0:  # q and -q are one rotation: take the short way
-            second[3:] *= -1
+        if after == 0 or (stamp > stamps[-1] and self._is_still):
+            return pose_matrix(samples[after][:3], samples[after][3:])
         share = (stamp - stamps[before]) / (stamps[after] - stamps[before])
-        return first + share * (second - first)
+        return _interpolate(samples[before], samples[after], share)
+
+    @property
+    def _is_still(self) -> bool:
+        return len(self.samples) == 1 or self.samples[-1] == self.samples[-2]
+
+
+@dataclass
+class _StaticLink:
+    parent: str
+    pose: np.ndarray
+
+    def parent_from_child(self, stamp: float) -> np.ndarray:
+        return self.pose
 
 
 class PoseTree:
     """The recent poses of named frames, each relative to its parent."""
 
     def __init__(self) -> None:
-        self._links: dict[str, _Link] = {}
+        self._static: dict[str, _StaticLink] = {}
+        self._moving: dict[str, _MovingLink] = {}
 
-    def add(
-        self, parent: str, child: str, stamp: float | None, translation_and_quaternion: np.ndarray
-    ) -> None:
-        """Record a link, for all time if `stamp` is None. One that is not a pose is ignored."""
-        sample = translation_and_quaternion
-        if not np.isfinite(sample).all() or abs(sample[3:] @ sample[3:] - 1) > 0.1:
+    def add(self, parent: str, child: str, stamp: float | None, sample: Sample) -> None:
+        """Record a link, unless it is no pose, lacks a name or would close a loop.
+
+        Args:
+            parent: The frame that the pose is in.
+            child: The frame whose pose it is.
+            stamp: In seconds; None for all time.
+            sample: (7,) translation in metres, then an x, y, z, w quaternion.
+        """
+        sample = tuple(sample)
+        is_pose = math.isfinite(sum(sample)) and abs(math.hypot(*sample[3:]) - 1) < 0.05
+        if not (is_pose and parent and child) or child in self.ancestry(parent, stamp):
             return
-        link = self._links.get(child)
-        if link is None or (link.parent, link.static) != (parent, stamp is None):
-            link = self._links[child] = _Link(parent, static=stamp is None)
-        link.add(stamp or 0.0, sample)
+        if stamp is None:
+            self._static[child] = _StaticLink(parent, pose_matrix(sample[:3], sample[3:]))
+            self._moving.pop(child, None)
+            return
+        if child not in self._moving or self._moving[child].parent != parent:
+            self._moving[child] = _MovingLink(parent)
+        self._moving[child].add(stamp, sample)
 
-    def connected(self, first: str, second: str) -> bool:
-        return self._ancestry(first)[-1] == self._ancestry(second)[-1]
-
-    def lookup(self, target: str, source: str, stamp: float) -> np.ndarray | None:
-        """`target_from_source` at `stamp`, or None if a link on the way is unknown then."""
-        targets, sources = self._ancestry(target), self._ancestry(source)
-        common = next((frame for frame in sources if frame in targets), None)
-        if common is None:
-            return None
-        up = self._compose(sources[: sources.index(common)], stamp)
-        down = self._compose(targets[: targets.index(common)], stamp)
-        return None if up is None or down is None else np.linalg.inv(down) @ up
-
-    def _ancestry(self, frame: str) -> list[str]:
+    def ancestry(self, frame: str, stamp: float | None = None) -> list[str]:
+        """The frame, its parent and so on, by the links that hold at `stamp`, or at any time."""
         frames = [frame]
-        while (link := self._links.get(frames[-1])) and link.parent not in frames:
+        while (link := self._link(frames[-1], stamp)) and link.parent not in frames:
             frames.append(link.parent)
         return frames
 
-    def _compose(self, children: list[str], stamp: float) -> np.ndarray | None:
+    def connected(self, first: str, second: str) -> bool:
+        """Whether links join the two frames, however old they are."""
+        return not set(self.ancestry(first)).isdisjoint(self.ancestry(second))
+
+    def lookup(self, target: str, source: str, stamp: float) -> np.ndarray | None:
+        """`target_from_source` at `stamp` seconds, or None if a link on the way is unknown then."""
+        targets, sources = self.ancestry(target, stamp), self.ancestry(source, stamp)
+        common = next((frame for frame in sources if frame in targets), None)
+        if common is None:
+            return None
+        pose = self._compose(sources[: sources.index(common)], stamp)
+        if common == target:
+            return pose
+        return np.linalg.inv(self._compose(targets[: targets.index(common)], stamp)) @ pose
+
+    def _link(self, child: str, stamp: float | None) -> _MovingLink | _StaticLink | None:
+        moving, static = self._moving.get(child), self._static.get(child)
+        if stamp is None:
+            return static or moving
+        return moving if moving and moving.covers(stamp) else static
+
+    def _compose(self, children: list[str], stamp: float) -> np.ndarray:
         pose = np.eye(4)
-        for child in children:
-            step = self._links[child].parent_from_child(stamp)
-            if step is None:
-                return None
-            pose = step @ pose
+        for link in filter(None, (self._link(child, stamp) for child in children)):
+            pose = link.parent_from_child(stamp) @ pose
         return pose
+
+
+class JumpDetector:
+    """Tells a jump of the odometry, or one wild sample, from the vehicle's own motion."""
+
+    def __init__(self) -> None:
+        self._last: tuple[float, np.ndarray] | None = None  # stamp, pose
+        # Each is a pose's departure from the identity per second, in the vehicle's frame.
+        self._rate: np.ndarray | None = None  # of the last step that was motion
+        self._jump_rate: np.ndarray | None = None  # of the last step, if it was a jump
+
+    def update(self, fixed_from_vehicle: np.ndarray, stamp: float) -> np.ndarray | None:
+        """Take the next pose. Returns `new_from_old` for the fixed frame if that has jumped."""
+        last, self._last = self._last, (stamp, fixed_from_vehicle)
+        if last is None or stamp <= last[0]:
+            return None
+        elapsed = stamp - last[0]
+        step = np.linalg.solve(last[1], fixed_from_vehicle) - np.eye(4)
+        tolerance = JUMP_NOISE + MAX_ACCELERATION * elapsed**2
+        # Two like steps in a row are motion, or a wrong rate would make every step a jump.
+        rates = [rate for rate in (self._rate, self._jump_rate) if rate is not None]
+        is_steady = any((_size(step - rate * elapsed) <= tolerance).all() for rate in rates)
+        if (is_steady or not rates) and (_size(step) <= JUMP_NOISE + MAX_SPEED * elapsed).all():
+            self._rate, self._jump_rate = step / elapsed, None
+            return None
+        self._jump_rate = step / elapsed
+        expected = np.eye(4)
+        if self._rate is not None:
+            expected[:3, 3] = self._rate[:3, 3] * elapsed
+        return fixed_from_vehicle @ np.linalg.inv(last[1] @ expected)
+
+
+def _size(difference: np.ndarray) -> np.ndarray:
+    """The distance and, nearly, the angle in a difference of two poses."""
+    return np.sqrt([np.square(difference[:3, 3]).sum(), np.square(difference[:3, :3]).sum() / 2])

@@ -1,30 +1,20 @@
 """Drawing tracks on BGR images, in place."""
 
-import colorsys
 from array import array
 from collections import deque
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rat_core.vision.colours import Colour, colour_of
+
 Image = NDArray[np.uint8]
-Colour = tuple[int, int, int]  # blue, green, red
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
-_GOLDEN_RATIO = 0.618033988749895  # steps of it keep the hues of consecutive ids far apart
 _FAR = 2**15  # px; OpenCV's integer coordinates overflow on huge boxes
-
-
-@lru_cache(maxsize=4096)
-def colour_of(track_id: int) -> Colour:
-    """A bright colour that is always the same for an id. Never red, which marks errors."""
-    hue = 0.12 + 0.63 * (int(track_id) * _GOLDEN_RATIO % 1)
-    red, green, blue = colorsys.hsv_to_rgb(hue, 0.7 if hue < 0.55 else 0.5, 1.0)
-    return round(255 * blue), round(255 * green), round(255 * red)
 
 
 def blank_canvas(size: tuple[int, int]) -> Image:

@@ -389,3 +389,21 @@ def test_memory_does_not_grow_with_the_bag(tmp_path, replay):
 
     peak(1)  # imports and caches
     assert peak(7500) < 1.2 * peak(2500)
+
+
+@pytest.mark.xfail(reason="needs the reporting rule")  # TEMP
+def test_the_summary_says_why_nothing_became_a_track(tmp_path, replay):
+    weak = [
+        ("/detections", stamp, write_detections(Header(stamp), boxes_at(0), [0.0, 0.0], ["", ""]))
+        for stamp in range(EPOCH, EPOCH + 200 * PERIOD, PERIOD)
+    ]
+    record(tmp_path / "drive", weak)
+    report = only_bag(replay("drive", "-o", "out"))
+    assert report["statistics"]["tracks"] == 0 and "score" in " ".join(report["warnings"])
+
+
+def test_two_cameras_on_one_topic_are_named(tmp_path, replay):
+    rear = [(t, n + 1, data.replace(b"camera", b"behind")) for t, n, data in stream("/detections")]
+    record(tmp_path / "drive", stream("/detections"), rear)
+    assert "'camera' and 'behind'" in " ".join(only_bag(replay("drive", "-o", "out"))["warnings"])
+    assert {answer.header.frame_id for answer in tracks_in(tmp_path / "out")} == {"camera"}

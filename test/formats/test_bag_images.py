@@ -5,6 +5,7 @@ from rat_core.formats.bags.images import ImageTopic, write_jpeg
 from rat_core.formats.bags.storage import BagReader, BagWriter
 from rat_core.formats.bags.types import COMPRESSED_IMAGE_TYPE, IMAGE_TYPE, typestore
 from rat_core.formats.messages.cdr import Header
+from rat_core.formats.messages.images import decode_matrix
 
 pytest.importorskip("cv2")
 
@@ -50,6 +51,7 @@ def topic(tmp_path):
         ("rgba8", tiled([[[RED, GREEN, BLUE, 255]]]), [BLUE, GREEN, RED]),
         ("mono8", tiled([[GREEN]]), [GREEN] * 3),
         ("mono16", tiled([[GREEN * 256]], ">u2"), [GREEN] * 3),
+        ("rgb16", tiled([[[RED * 257, GREEN * 257, BLUE * 257]]], "<u2"), [BLUE, GREEN, RED]),
         ("yuv422", tiled([[[128, 235]]]), [255] * 3),
         ("bayer_rggb8", tiled([[RED, GREEN], [GREEN, BLUE]]), [BLUE, GREEN, RED]),
         ("bayer_grbg8", tiled([[GREEN, RED], [BLUE, GREEN]]), [BLUE, GREEN, RED]),
@@ -72,7 +74,7 @@ def test_a_written_jpeg_reads_back(topic):
 def test_embeddings_keep_their_values(topic):
     rows = np.arange(6, dtype=np.float32).reshape(2, 3)
     images, _ = topic([raw(1, "32FC1", rows, padding=4)])
-    assert (images.matrix(SECOND, 0) == rows).all()
+    assert (decode_matrix(images.find(SECOND, 0)) == rows).all()
 
 
 @pytest.mark.parametrize(

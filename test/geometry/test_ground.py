@@ -101,5 +101,8 @@ def test_the_covariance_covers_ground_that_is_not_level():
 
 def test_moving_to_another_frame_keeps_the_place():
     ground = walked(3)
-    ground.move(pose_matrix(np.array([100.0, 0, 1]), np.array([0, 0, 1.0, 1])))
+    ground.move(
+        pose_matrix(np.array([100.0, 0, 1]), np.array([0, 0, 1.0, 1])), keep_velocities=True
+    )
     np.testing.assert_allclose(ground.predict(ID, 3.0).positions, [[97.5, 10, 1]], atol=0.05)
+    np.testing.assert_allclose(ground.predict(ID, 3.0).velocities, [[-1.5, 0]], atol=0.05)

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
 
 from rat_core.geometry.poses import PoseTree, ground_below_camera, pose_matrix
 
@@ -18,14 +17,6 @@ def driving(stamps, tree=None):
 
 def x_at(tree, stamp):
     return tree.lookup("odom", "base", stamp)[0, 3]
-
-
-def test_poses_agree_with_scipy():
-    for quaternion in np.random.default_rng(0).normal(size=(20, 4)):
-        expected = Rotation.from_quat(quaternion).as_matrix()
-        np.testing.assert_allclose(
-            pose_matrix(np.zeros(3), quaternion)[:3, :3], expected, atol=1e-12
-        )
 
 
 @pytest.mark.parametrize("pitch", [-0.2, 0, 0.3, np.pi / 2])
@@ -64,6 +55,21 @@ def test_rotation_takes_the_short_way():
 def test_it_recovers_from_a_jump_in_time(before):
     tree = driving([0.9, 1.0, *before, 1.1, 1.2])
     assert x_at(tree, 1.25) == pytest.approx(12.5)
+
+
+def test_a_slow_turn_is_interpolated_at_a_steady_rate():
+    tree = PoseTree()
+    tree.add("odom", "base", 0.0, planar())
+    tree.add("odom", "base", 1.0, planar(yaw=2))
+    assert tree.lookup("odom", "base", 0.25)[0, 0] == pytest.approx(np.cos(0.5))
+
+
+@pytest.mark.parametrize(("period", "holds", "lapses"), [(1.0, 1.9, 3.0), (0.02, 0.2, 0.3)])
+def test_a_link_that_repeats_one_pose_holds_until_it_is_overdue(period, holds, lapses):
+    tree = PoseTree()
+    for stamp in (-period, 0.0):
+        tree.add("odom", "base", stamp, planar(x=2))
+    assert x_at(tree, holds) == 2 and tree.lookup("odom", "base", lapses) is None
 
 
 def test_old_samples_are_forgotten():

@@ -74,7 +74,7 @@ class Robot:
 
         self.namespace = f"/test_{os.getpid()}_{next(_numbers)}"
         self.node = Node("robot", namespace=self.namespace)
-        self.heard = defaultdict(list)
+        self.received = defaultdict(list)
         self.process = None
         self.now = 1000.0  # the stamp of the last frame
         self._install, self._folder = install, folder
@@ -147,11 +147,11 @@ class Robot:
         self._publishers[topic].publish(message)
 
     def listen(self, topic, *, raw=False):
-        from rat_tracker_ros.publishers import OUTPUTS
+        from rat_tracker_ros.outputs.publishers import OUTPUTS
 
         self._subscribe(topic, OUTPUTS[topic][0], raw)
-        self.wait(lambda: topic in self.progress().get("heard", ()))
-        return self.heard[topic]
+        self.wait(lambda: topic in self.progress().get("subscribed", ()))
+        return self.received[topic]
 
     def unlisten(self, topic):
         self.node.destroy_subscription(self._subscriptions.pop(topic))
@@ -160,7 +160,7 @@ class Robot:
         if topic in self._subscriptions:
             self.unlisten(topic)
         self._subscriptions[topic] = self.node.create_subscription(
-            kind, topic, self.heard[topic].append, 1000, raw=raw
+            kind, topic, self.received[topic].append, 1000, raw=raw
         )
 
     def call(self, service, kind, **fields):
@@ -184,16 +184,16 @@ class Robot:
         return self.call("set_parameters", SetParameters, parameters=[change]).results[0]
 
     def reset(self):
-        """Forget the tracks, and what has been heard."""
+        """Forget the tracks, and what has been received."""
         from std_srvs.srv import Trigger
 
         assert self.call("reset", Trigger).success
-        for messages in self.heard.values():
+        for messages in self.received.values():
             messages.clear()
 
     def diagnostics(self, condition=lambda values: True):
         """The first report from now on that meets the condition: its values, message and level."""
-        reports = self.heard["diagnostics"]
+        reports = self.received["diagnostics"]
         since = self.node.get_clock().now().nanoseconds
 
         def latest():
@@ -237,7 +237,7 @@ class Robot:
 
     def track(self, message):
         """Publish detections, and return the tracks that answer them."""
-        answers = self.heard["tracks"]
+        answers = self.received["tracks"]
         count = len(answers)
         self.publish("detections", message)
         self.wait(lambda: len(answers) > count)

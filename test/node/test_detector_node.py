@@ -15,15 +15,15 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
+from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CompressedImage, Image
 from vision_msgs.msg import Detection2DArray
 
 from rat_core import Tracker
-from rat_core.formats.messages.cdr import read_detections
-from rat_core.formats.messages.images import to_matrix
+from rat_core.formats.messages.cdr import Header, read_detections
+from rat_core.formats.messages.images import decode_matrix, write_image
 from rat_core.papers.ueanet.scenes import rendered_scene
 from rat_core.vision.detector import open_detector
-from rat_tracker_ros.images import from_bgr
 
 # With no help from overlap, the ids depend on the embeddings reaching the associator.
 SETTINGS = {"rescue_overlap": 1.0, "camera_motion": False, "birth_score": 0.2}
@@ -39,11 +39,11 @@ def detector_command(install, robot, model):
     return install.executable("detector_node", *arguments)
 
 
-def hear(robot, topic, kind, raw=False):
-    heard = []
-    subscription = robot.node.create_subscription(kind, topic, heard.append, 100, raw=raw)
+def subscribe(robot, topic, kind, raw=False):
+    received = []
+    subscription = robot.node.create_subscription(kind, topic, received.append, 100, raw=raw)
     robot.wait(subscription.get_publisher_count)
-    return heard
+    return received
 
 
 @pytest.fixture(params=["launch file", "by hand"])
@@ -73,11 +73,11 @@ def test_images_alone_give_the_librarys_tracks(both_nodes, ueanet_model, picture
     answers = robot.listen("tracks", raw=True)
 
     def show(picture):
-        robot.publish("image", from_bgr(picture, robot.header(robot.tick(0.125))))
+        robot.publish("image", write_image(Header(round(robot.tick(0.125) * 1e9)), picture, "bgr8"))
 
     def answer():
-        heard = answers and read_detections(answers[-1], with_ids=True)
-        return heard and heard.header.seconds == robot.now and heard
+        received = answers and read_detections(answers[-1], with_ids=True)
+        return received and received.header.seconds == robot.now and received
 
     def has_embeddings():
         show(pictures[0])
@@ -89,7 +89,7 @@ def test_images_alone_give_the_librarys_tracks(both_nodes, ueanet_model, picture
             for pair in status.values
         }
 
-    reports = robot.heard["diagnostics"]
+    reports = robot.received["diagnostics"]
     robot.node.create_subscription(DiagnosticArray, "/diagnostics", reports.append, 100)
     robot.wait(has_embeddings, poll=0.2)
     show(pictures[0])
@@ -100,10 +100,10 @@ def test_images_alone_give_the_librarys_tracks(both_nodes, ueanet_model, picture
     tracker = Tracker("ueanet", model=ueanet_model, **SETTINGS)
     for picture in pictures:
         show(picture)
-        heard, found = robot.wait(answer), detector.detect(picture)
+        received, found = robot.wait(answer), detector.detect(picture)
         tracks = tracker.update(*found[:2], robot.now, embeddings=found.embeddings)
-        np.testing.assert_allclose(heard.boxes, tracks.boxes, atol=1e-3)
-        offsets.update(heard.ids.astype(int) - tracks.ids)
+        np.testing.assert_allclose(received.boxes, tracks.boxes, atol=1e-3)
+        offsets.update(received.ids.astype(int) - tracks.ids)
     assert len(offsets) == 1  # and not 0, as a reset gives no id out again
 
 
@@ -112,8 +112,8 @@ def test_it_takes_what_cameras_send_and_survives_the_rest(
 ):
     robot = new_robot
     robot.run(detector_command(install, robot, ueanet_model))
-    detections = hear(robot, "detections", Detection2DArray, raw=True)
-    embeddings = hear(robot, "embeddings", Image)
+    detections = subscribe(robot, "detections", Detection2DArray, raw=True)
+    embeddings = subscribe(robot, "embeddings", Image)
     robot.advertise("image/compressed", CompressedImage, qos_profile_sensor_data)
     png = array("B", cv2.imencode(".png", pictures[0])[1].tobytes())
 
@@ -124,7 +124,9 @@ def test_it_takes_what_cameras_send_and_survives_the_rest(
                 found, rows = read_detections(detections[-1]), embeddings[-1]
                 stamp_ns = rows.header.stamp.sec * 10**9 + rows.header.stamp.nanosec
                 is_pair = found.header.stamp_ns == stamp_ns > 0  # the images have no stamps
-                return is_pair and condition(found) and (found, to_matrix(rows))
+                return (
+                    is_pair and condition(found) and (found, decode_matrix(serialize_message(rows)))
+                )
 
         return robot.wait(answered, poll=0.2)
 

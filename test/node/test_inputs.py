@@ -1,7 +1,10 @@
 """What real detectors send, against a node with the default settings."""
 
 import signal
+import subprocess
+import sys
 import time
+from select import select
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ pytest.importorskip("rclpy", reason="ROS 2 is not sourced")
 
 from rclpy.qos import qos_profile_sensor_data
 from rclpy.serialization import serialize_message
+from std_msgs.msg import String
 from vision_msgs.msg import Detection2DArray, ObjectHypothesis, ObjectHypothesisWithPose
 
 from rat_core.formats.messages.cdr import Header, read_detections, write_detections
@@ -82,6 +86,81 @@ def test_no_frame_id(robot):
     assert tracks.header.frame_id == "" and len(tracks.detections) == 1
 
 
+def test_two_cameras_on_one_topic_are_never_mixed(robot):
+    for _ in range(5):
+        front = robot.track(robot.detections([A], frame_id="front"))
+        robot.publish("detections", robot.detections([A], frame_id="rear"))
+    report = robot.diagnostics(lambda values: "'front' and 'rear'" in values["message"])
+    others = [tracks for tracks in robot.received["tracks"] if tracks.header.frame_id != "front"]
+    assert report["level"] != b"\x00" and ids(front) and all(ids(t) != ids(front) for t in others)
+
+
+@pytest.mark.xfail(reason="needs the reporting rule")  # TEMP
+def test_crossed_rods_stay_two_tracks_with_their_own_angles_and_poses(robot):
+    def cross(message):
+        for detection, theta in zip(message.detections, (0.7, -0.7), strict=True):
+            detection.bbox.center.theta = theta
+            pose = detection.results[0].pose
+            pose.pose.position.z, pose.covariance[35] = 5 + theta, 0.25
+        sent[:] = message.detections
+
+    sent, rod = [], [100, 200, 300, 210]
+    tracks = robot.settle([rod, rod], cross).detections
+    assert len({track.id for track in tracks}) == 2
+    for track, detection in zip(
+        sorted(tracks, key=lambda t: -t.bbox.center.theta), sent, strict=True
+    ):
+        box = track.bbox
+        assert (box.center.position.x, box.size_x, box.size_y) == pytest.approx((200, 200, 10))
+        assert box.center.theta == detection.bbox.center.theta
+        assert track.results[0].pose == detection.results[0].pose
+
+
+def test_another_type_on_the_input_topic_is_named(new_robot):
+    robot = new_robot.start(connect=False)
+    robot.advertise("detections", String, connect=False)
+    report = robot.diagnostics(
+        lambda v: "std_msgs/msg/String" in v["message"] and v["level"] == b"\x02"
+    )
+    assert "silent" not in report["message"]
+
+
+def test_input_that_can_never_be_used_is_an_error_that_says_why(robot):
+    robot.settle([A])
+
+    def is_reported(values):
+        robot.publish("detections", robot.detections([A], robot.now))
+        return "none can be used" in values["message"] and "repeated stamps" in values["message"]
+
+    assert robot.diagnostics(is_reported)["level"] == b"\x02"
+
+
+def test_a_stalled_viewer_cannot_hold_up_the_tracks(new_robot):
+    robot = new_robot.start({"input.max_delay": 600.0})
+    script = (
+        "import rclpy, sys; from sensor_msgs.msg import Image; rclpy.init();"
+        "node = rclpy.create_node('viewer');"
+        "node.create_subscription(Image, sys.argv[1], lambda _: print(flush=True), 10, raw=True);"
+        "rclpy.spin(node)"
+    )
+    command = [sys.executable, "-c", script, f"{robot.namespace}/debug_image"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as viewer:
+        try:
+            robot.wait(lambda: "debug_image" in robot.progress()["subscribed"])
+            robot.wait(lambda: robot.settle([A]) and select([viewer.stdout], [], [], 0)[0])
+            viewer.send_signal(signal.SIGSTOP)
+            robot.reset()
+            before = robot.progress()["published"]["debug_image"]
+            for message in [robot.detections([A]) for _ in range(200)]:
+                robot.publish("detections", message)
+            robot.wait(lambda: len(robot.received["tracks"]) == 200)
+            # The tracks overtook the pictures, rather than waiting for each.
+            assert robot.progress()["published"]["debug_image"] - before < 150
+        finally:
+            viewer.kill()
+    assert robot.stop() == 0
+
+
 def test_stamps_on_the_detections_only(robot):
     def stamp_rows(message):
         message.detections[0].header = robot.header(robot.tick())
@@ -105,7 +184,7 @@ def test_late_and_repeated_stamps_are_dropped_and_counted(robot):
     for stamp in (robot.now - 0.02, robot.now):
         robot.publish("detections", robot.detections([A], stamp))
     assert ids(robot.track(robot.detections([A]))) == ids(first)
-    assert len(robot.heard["tracks"]) == 6
+    assert len(robot.received["tracks"]) == 6
     assert int(robot.diagnostics()["late_frames"]) == before + 2
 
 
@@ -146,7 +225,7 @@ def test_five_thousand_detections_are_within_the_limit(robot):
 def test_silence_is_reported_until_input_returns(robot):
     robot.settle([A])
     report = robot.diagnostics(lambda values: "silent" in values["message"])
-    assert report["level"] == b"\x01"
+    assert report["level"] == b"\x02"
     robot.diagnostics(lambda values: values["tracks"] == "0")
     report = robot.diagnostics(
         lambda values: robot.track(robot.detections([A])) and "silent" not in values["message"]
@@ -162,8 +241,8 @@ def test_a_burst_from_a_reliable_publisher_loses_nothing(robot):
     for message in messages:
         robot.publish("detections", message)
     robot.process.send_signal(signal.SIGCONT)
-    robot.wait(lambda: len(robot.heard["tracks"]) == 300)
-    assert [tracks.header for tracks in robot.heard["tracks"]] == [m.header for m in messages]
+    robot.wait(lambda: len(robot.received["tracks"]) == 300)
+    assert [tracks.header for tracks in robot.received["tracks"]] == [m.header for m in messages]
     assert robot.set("input.max_delay", 0.5).successful
 
 
@@ -178,23 +257,23 @@ def test_overload_skips_to_the_newest_and_counts_the_rest(robot):
             "detections", write_detections(Header(stamp), corners, np.ones(100), [""] * 100)
         )
     robot.process.send_signal(signal.SIGCONT)
-    answers, last = robot.heard["tracks"], robot.header(robot.now).stamp
+    answers, last = robot.received["tracks"], robot.header(robot.now).stamp
     robot.wait(lambda: answers and answers[-1].header.stamp == last)
     assert robot.set("input.max_delay", 0.5).successful
     assert 0 < int(robot.diagnostics()["skipped"]) - before == 200 - len(answers)
 
 
-def test_best_effort_and_reliable_publishers_are_each_heard_once(robot):
+def test_best_effort_and_reliable_publishers_are_each_received_once(robot):
     before = int(robot.diagnostics()["received"])
     careless = robot.node.create_publisher(Detection2DArray, "detections", qos_profile_sensor_data)
     robot.wait(careless.get_subscription_count)
 
-    def heard_best_effort():  # the first may go out before the node's end has matched
+    def received_best_effort():  # the first may go out before the node's end has matched
         careless.publish(robot.detections([A]))
         time.sleep(0.05)
-        return robot.heard["tracks"]
+        return robot.received["tracks"]
 
-    robot.wait(heard_best_effort)
+    robot.wait(received_best_effort)
     assert int(robot.diagnostics()["received"]) > before
     before = robot.diagnostics()
     robot.settle([A])

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
 pytest.importorskip("rclpy", reason="ROS 2 is not sourced")
 
@@ -15,8 +14,8 @@ from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import DescribeParameters, GetParameters
 from rclpy.qos import ReliabilityPolicy
 
-from rat_core.formats.config import dump_settings, load_settings
-from rat_tracker_ros.parameters import OPTIONS, SETTINGS
+from rat_core.formats.config import dump_settings, load_settings, read_parameters
+from rat_core.stream.parameters import OPTIONS, SETTINGS
 
 ROOT = Path(__file__).parents[2]
 A = [100, 100, 150, 200]
@@ -33,14 +32,6 @@ def state(robot):
 def only_id(tracks):
     (detection,) = tracks.detections
     return int(detection.id)
-
-
-def flattened(section, prefix=""):
-    for name, value in section.items():
-        if isinstance(value, dict):
-            yield from flattened(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
 
 
 def test_it_activates_itself(robot):
@@ -104,7 +95,7 @@ def test_an_invalid_transition_does_not_kill_it(robot):
 
 def test_the_shipped_file_holds_the_defaults():
     file = ROOT / "config" / "tracker.yaml"
-    shipped = dict(flattened(yaml.safe_load(file.read_text())["/**"]["ros__parameters"]))
+    shipped = read_parameters(file)
     assert shipped == {name: o.default for name, o in OPTIONS.items() if o not in SETTINGS}
     assert load_settings(file) == {"preset": "default", "backend": "auto"}
 

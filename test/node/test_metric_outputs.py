@@ -1,5 +1,9 @@
 """Positions in metres, from camera_info and the camera's pose."""
 
+import re
+import time
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -18,11 +22,10 @@ from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from rat_core.formats.messages.cdr import Header
-from rat_core.geometry.ground_filter import GroundTracks
-from rat_tracker_ros.geometry_feed import camera_from_info
-from rat_tracker_ros.markers import markers
-from rat_tracker_ros.metric_messages import Obstacles, detections_3d
-from rat_tracker_ros.subscription import latched
+from rat_core.formats.messages.geometry import read_camera_info, read_transforms
+from rat_core.formats.messages.markers import write_markers
+from rat_core.formats.messages.obstacles import Obstacles, write_detections_3d
+from rat_tracker_ros.inputs.subscription import latched
 
 # Time stands still unless a test publishes it, so nothing coasts on a slow machine.
 PARAMETERS = {"use_sim_time": True, "camera.height": 1.5}
@@ -66,13 +69,16 @@ def points(cloud):
 
 
 def latest(robot, topic):
-    stamp, messages = robot.header(robot.now).stamp, robot.heard[topic]
+    stamp, messages = robot.header(robot.now).stamp, robot.received[topic]
     return robot.wait(lambda: [m for m in messages if m.header.stamp == stamp])[-1]
 
 
-def show(robot, boxes):
-    robot.track(robot.detections(boxes))
-    return points(latest(robot, "track_points"))
+def show(robot, boxes, stamp=None):
+    """The points that answer a frame, or None if the node publishes none."""
+    before = robot.progress()["published"].get("track_points", 0)
+    robot.track(robot.detections(boxes, stamp))
+    if robot.progress()["published"].get("track_points", 0) > before:
+        return points(latest(robot, "track_points"))
 
 
 def set_clock(robot, seconds):
@@ -92,14 +98,14 @@ def calibrated(module_robot):
         robot.listen(topic)
     robot.settle([person(10, 0)])
     assert "camera_info" in robot.diagnostics(lambda v: "No metric" in v["message"])["message"]
-    assert not robot.heard["track_points"]
+    assert not robot.received["track_points"]
     robot.advertise("clock", Clock, 1)
     robot.advertise("camera_info", CameraInfo, qos_profile_sensor_data)
 
     def placed():
         robot.publish("camera_info", calibration())
         robot.track(robot.detections([]))
-        return robot.heard["track_points"]
+        return robot.received["track_points"]
 
     robot.wait(placed)
 
@@ -113,11 +119,12 @@ def test_a_walker_gets_a_position_and_a_velocity(calibrated, robot):
     message = latest(robot, "tracks_3d")
     (detection,) = message.detections
     assert message.header.frame_id == "camera_ground"
-    assert int(detection.id) == point["id"] == int(robot.heard["tracks"][-1].detections[0].id)
+    assert int(detection.id) == point["id"] == int(robot.received["tracks"][-1].detections[0].id)
     assert detection.bbox.size.z == pytest.approx(1.8, abs=0.1)
     assert detection.bbox.center.position.z == pytest.approx(0.9, abs=0.1)
     assert detection.results[0].pose.covariance[0] == pytest.approx(point["var_x"])
-    shown = robot.wait(lambda: robot.heard["track_markers"][24:])[-1].markers
+    stamp, arrays = message.header.stamp, robot.received["track_markers"]
+    (shown,) = robot.wait(lambda: [a.markers for a in arrays if a.markers[0].header.stamp == stamp])
     assert shown[0].action == Marker.DELETEALL and shown[-1].text == f"{detection.id}:car"
 
     links = []
@@ -130,7 +137,7 @@ def test_a_walker_gets_a_position_and_a_velocity(calibrated, robot):
 def test_a_box_above_the_horizon_is_tracked_but_not_placed(calibrated, robot):
     for _ in range(5):
         cloud = show(robot, [person(10, 0), [200, 100, 260, 200]])
-    assert len(robot.heard["tracks"][-1].detections) == 2 and len(cloud) == 1
+    assert len(robot.received["tracks"][-1].detections) == 2 and len(cloud) == 1
 
 
 def test_a_missed_detection_does_not_remove_the_obstacle(calibrated, robot):
@@ -147,15 +154,19 @@ def test_a_missed_detection_does_not_remove_the_obstacle(calibrated, robot):
     )
 
 
-def test_when_the_detector_dies_obstacles_coast_and_then_go(calibrated, robot):
+def test_when_the_detector_dies_obstacles_coast_and_then_the_output_is_silent(calibrated, robot):
     set_clock(robot, 50)
     for _ in range(10):
         show(robot, [person(10, 0)])
-    clouds = robot.heard["track_points"]
+    clouds = robot.received["track_points"]
     set_clock(robot, 50.5)
     robot.wait(lambda: points(clouds[-1])["unseen"].tolist() == [0.5])
     set_clock(robot, 60)
-    robot.wait(lambda: clouds[-1].width == 0 and not robot.heard["tracks_3d"][-1].detections)
+    robot.diagnostics(lambda values: values["level"] == b"\x02" and "silent" in values["message"])
+    assert robot.progress()["coast_due_ns"] is None and all(cloud.width for cloud in clouds)
+    assert all(message.detections for message in robot.received["tracks_3d"])
+    robot.tick(10)
+    robot.diagnostics(lambda v: show(robot, [person(10, 0)]) is not None and v["level"] != b"\x02")
 
 
 def test_one_wild_stamp_loses_no_obstacle(calibrated, robot):
@@ -169,7 +180,7 @@ def test_predictions_look_ahead_and_include_hidden_tracks(calibrated, robot):
     for step in range(15):
         robot.track(robot.detections([[100 + 10 * step, 400, 150 + 10 * step, 500]]))
     robot.track(robot.detections([]))
-    ahead = robot.wait(lambda: robot.heard["predictions"][15:])[-1]
+    ahead = robot.wait(lambda: robot.received["predictions"][15:])[-1]
     assert ahead.header.stamp.sec + ahead.header.stamp.nanosec / 1e9 == pytest.approx(
         robot.now + 0.5, abs=1e-6
     )
@@ -199,10 +210,69 @@ def test_with_tf_the_vehicles_own_motion_is_not_the_objects(new_robot):
     (point,) = points(cloud)
     assert point[["x", "y", "vx", "vy"]].tolist() == pytest.approx((97, 230, 0, 0), abs=0.4)
 
-    for _ in range(12):  # odometry stops
-        (point,) = show(robot, [person(13.5, 3)])
-    assert clouds[-1].header.frame_id == "base_link" and "TF has stopped" in robot.log
-    assert point[["x", "y"]].tolist() == pytest.approx((15.5, 3), abs=0.4)
+    def drive(north_of):
+        robot.tick()
+        robot.publish("tf", link(robot, "odom", "base_link", (100, north_of, 0), north))
+        return show(robot, [person(13.5, 3)], robot.now)
+
+    for _ in range(10):  # it brakes, as gently as this test's steps allow
+        drive(214.5)
+    for north_of in (-5000, 214.5, 214.5, 314.5, 314.5, 314.5):  # a wild sample, then a jump
+        (point,) = drive(north_of)
+        assert point[["y", "vx", "vy"]].tolist() == pytest.approx((north_of + 15.5, 0, 0), abs=0.5)
+
+    without_odometry = [show(robot, [person(13.5, 3)]) for _ in range(30)]
+    assert all(rows is not None and len(rows) for rows in without_odometry[:15])
+    assert all(rows is None for rows in without_odometry[-5:])
+    assert robot.diagnostics(lambda v: "TF has stopped" in v["message"])["level"] == b"\x02"
+    assert len(drive(314.5)) == 1 and clouds[-1].header.frame_id == "odom"
+
+
+def test_a_mount_at_1_hz_on_a_remapped_topic_survives_links_that_tf2_refuses(new_robot):
+    robot = new_robot  # whose /tf is remapped into its namespace
+    robot.advertise("camera_info", CameraInfo, latched(1), connect=False).publish(calibration())
+    robot.start({"use_sim_time": True}).listen("track_points")
+    robot.advertise("tf", TFMessage)
+    robot.wait(lambda: robot.progress()["received"].get("camera_info"))
+    sent = 0
+    for step in range(35):
+        robot.tick()
+        if step % 10 == 0:
+            for parent in ("base_link", "", "camera"):
+                robot.publish("tf", link(robot, parent, "camera", (2, 0, 1.5), OPTICAL))
+            robot.publish("tf", link(robot, "camera", "base_link", (0, 0, 0)))
+            sent += 4
+            robot.wait(lambda sent=sent: robot.progress()["received"].get("tf") == sent)
+        rows = show(robot, [person(10, 0)], robot.now)
+        assert step < 3 or rows[["x", "unseen"]][0].tolist() == pytest.approx((12, 0), abs=0.05)
+
+
+def test_tf_never_wakes_the_node(new_robot):
+    robot = new_robot
+    robot.advertise("camera_info", CameraInfo, latched(1), connect=False).publish(calibration())
+    robot.start().advertise("tf", TFMessage)
+
+    def wakeups():
+        status = Path(f"/proc/{robot.process.pid}/status").read_text()
+        return int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", status)[1])
+
+    links = [link(robot, "arm", f"joint{n}", (0, 0, 0)).transforms[0] for n in range(30)]
+    data, before = serialize_message(TFMessage(transforms=links)), wakeups()
+    for _ in range(300):
+        robot.publish("tf", data)
+        time.sleep(0.005)
+    assert wakeups() - before < 150
+    robot.wait(lambda: robot.progress()["received"].get("tf", 0) > 250)
+
+
+@given(st.lists(st.tuples(st.text("abc", max_size=9), st.text("abc", max_size=9)), max_size=4))
+def test_transforms_are_read_as_rclpy_writes_them(names):
+    links = [TransformStamped(child_frame_id=f"/{child}") for _, child in names]
+    for number, (each, (parent, _)) in enumerate(zip(links, names, strict=True)):
+        each.header.frame_id, each.header.stamp.sec = parent, number
+        each.transform.translation.y, each.transform.rotation.w = float(number), 1.0
+    expected = [(*pair, n, (0, n, 0, 0, 0, 0, 1)) for n, pair in enumerate(names)]
+    assert list(read_transforms(serialize_message(TFMessage(transforms=links)))) == expected
 
 
 def test_binning_cropping_and_rectification_change_the_camera():
@@ -211,7 +281,7 @@ def test_binning_cropping_and_rectification_change_the_camera():
     )
     info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height = 40, 60, 800, 600
     for rectified, centre in ((False, (300, 150)), (True, (280, 120))):
-        camera = camera_from_info(info, rectified)
+        camera, _ = read_camera_info(serialize_message(info), rectified)
         assert camera.size == (400, 300) and camera.distortion.any() != rectified
         np.testing.assert_allclose(camera.rays(np.array([centre], float)), [[0, 0, 1]], atol=1e-9)
 
@@ -223,15 +293,14 @@ ROWS = st.lists(st.tuples(st.integers(1, 2**53), TEXT), max_size=4)
 def obstacles_of(frame_id, rows):
     count, rng = len(rows), np.random.default_rng(0)
     ids, labels = np.array([row[0] for row in rows], int), [row[1] for row in rows]
-    shapes = ((3,), (2,), (4, 4), (2,), ())
-    ground = GroundTracks(np.arange(count), ids, *(rng.random((count, *s)) for s in shapes))
-    return Obstacles(Header(5 * 10**9 + 7, frame_id), ground, rng.random(count), labels)
+    columns = (rng.random((count, *shape)) for shape in ((3,), (3,), (2,), (4, 4), (), (), ()))
+    return Obstacles(Header(5 * 10**9 + 7, frame_id), ids, *columns, labels)
 
 
 @given(TEXT, ROWS)
 def test_markers_are_the_bytes_that_rclpy_reads(frame_id, rows):
     obstacles = obstacles_of(frame_id, rows)
-    data = markers(obstacles)
+    data = write_markers(obstacles)
     message = deserialize_message(data, MarkerArray)
     assert 0 <= len(serialize_message(message)) - len(data) < 4
     clear, *shown = message.markers
@@ -240,14 +309,16 @@ def test_markers_are_the_bytes_that_rclpy_reads(frame_id, rows):
         body, arrow, label = shown[3 * row : 3 * row + 3]
         assert (body.type, body.header.frame_id) == (Marker.CYLINDER, frame_id)
         assert (body.pose.position.y, body.pose.orientation.w) == (obstacles.centres[row, 1], 1)
-        assert arrow.points[1].y == obstacles.ground.velocities[row, 1]
-        assert label.text == f"{track_id}:{name}".removesuffix(":") and label.color.a > 0
+        assert arrow.points[1].y == obstacles.velocities[row, 1]
+        assert label.text == f"{track_id}:{name}".removesuffix(":")
+        assert body.color.a == pytest.approx(0.2 + 0.25 * obstacles.confidences[row])  # hidden
+        assert body.frame_locked and arrow.frame_locked and label.frame_locked
 
 
 @given(TEXT, ROWS)
 def test_3d_detections_are_the_bytes_that_rclpy_reads(frame_id, rows):
     obstacles = obstacles_of(frame_id, rows)
-    ground, data = obstacles.ground, detections_3d(obstacles)
+    data = write_detections_3d(obstacles)
     message = deserialize_message(data, Detection3DArray)
     assert 0 <= len(serialize_message(message)) - len(data) < 4
     assert (message.header.frame_id, message.header.stamp.nanosec) == (frame_id, 7)
@@ -256,9 +327,9 @@ def test_3d_detections_are_the_bytes_that_rclpy_reads(frame_id, rows):
         (result,) = detection.results
         assert result.hypothesis.score == obstacles.scores[row]
         assert result.pose.pose == detection.bbox.center
-        assert detection.bbox.center.position.y == ground.positions[row, 1]
-        assert detection.bbox.size.z == ground.sizes[row, 1]
-        assert result.pose.covariance[6] == ground.covariances[row, 1, 0]
+        assert detection.bbox.center.position.y == obstacles.positions[row, 1]
+        assert detection.bbox.size.z == obstacles.sizes[row, 2]
+        assert result.pose.covariance[6] == obstacles.covariances[row, 1, 0]
 
 
 @pytest.mark.parametrize(("mounting", "keeps_id"), [(OPTICAL, True), ((0, 0, 0, 1), False)])
@@ -278,12 +349,12 @@ def test_tf_carries_a_track_through_a_turn_without_any_image(new_robot, mounting
         box = person(10 * np.cos(yaw), -10 * np.sin(yaw))
         return [each.id for each in robot.track(robot.detections([box], robot.now)).detections]
 
-    def is_heard(values):
+    def is_received(values):
         look(0)
         return "frames_with_tf_warp" in values or "facing the sky" in values["message"]
 
     robot.wait(lambda: look(0) and transforms.get_subscription_count())
-    robot.diagnostics(is_heard)
+    robot.diagnostics(is_received)
     (before,) = look(0)
     (after,) = [look(0.2) for _ in range(4)][-1]  # a jump of three box widths
     assert (after == before) == keeps_id

@@ -9,8 +9,8 @@ import numpy as np
 from rat_core.errors import InputError
 from rat_core.formats.bags.storage import BagReader
 from rat_core.formats.messages.cdr import Detections, read_detections
+from rat_core.formats.messages.stamps import MessageClock, Timing
 from rat_core.formats.table import NO_ID, BoxTable
-from rat_core.stream.step import MessageClock, Timing
 
 UNMATCHED = -1
 _NOT_IDS = ("", "-1")

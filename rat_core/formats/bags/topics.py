@@ -5,7 +5,13 @@ from itertools import takewhile
 
 from rat_core.errors import InputError
 from rat_core.formats.bags.storage import BagReader
-from rat_core.formats.bags.types import COMPRESSED_IMAGE_TYPE, DETECTIONS_TYPE, IMAGE_TYPE
+from rat_core.formats.bags.types import (
+    CAMERA_INFO_TYPE,
+    COMPRESSED_IMAGE_TYPE,
+    DETECTIONS_TYPE,
+    IMAGE_TYPE,
+    TF_TYPE,
+)
 from rat_core.formats.messages.cdr import read_header
 
 # The topics that this package writes.
@@ -75,14 +81,43 @@ def choose_images(bag: BagReader, beside: str, wanted: str | None = None) -> str
     if wanted is not None:
         compressed = bag.topics.get(f"/{wanted.lstrip('/')}") == COMPRESSED_IMAGE_TYPE
         return bag.find_topic(COMPRESSED_IMAGE_TYPE if compressed else IMAGE_TYPE, wanted)
-    frames = {topic: _frame_id(bag, topic) for topic in image_topics(bag)}
+    if (topic := _of_same_camera(bag, image_topics(bag), beside)) is None:
+        raise InputError(f"{bag.path} holds no camera images")
+    return topic
+
+
+def choose_camera_info(bag: BagReader, beside: str, wanted: str | None = None) -> str | None:
+    """The topic named `wanted`, or else the calibration of the camera of `beside`, if clear."""
+    if wanted is not None:
+        return bag.find_topic(CAMERA_INFO_TYPE, wanted)
+    try:
+        return _of_same_camera(bag, bag.topics_of(CAMERA_INFO_TYPE), beside)
+    except InputError as error:
+        bag.warn(f"{error}; name the camera_info topic for metric output")
+        return None
+
+
+def choose_transforms(bag: BagReader, beside: str, name: str) -> str | None:
+    """The topic called `name`, tf or tf_static, of the robot that the topic `beside` is from."""
+    named = [topic for topic in bag.topics_of(TF_TYPE) if topic.rpartition("/")[2] == name]
+    enclosing = [topic for topic in named if beside.startswith(topic.removesuffix(name))]
+    if enclosing:
+        return max(enclosing, key=len)
+    if len(named) > 1:
+        bag.warn(f"it is unclear which transforms apply: {', '.join(named)}")
+    return named[0] if len(named) == 1 else None
+
+
+def _of_same_camera(bag: BagReader, topics: list[str], beside: str) -> str | None:
+    """The first of the topics that best match the `frame_id` and namespace of `beside`."""
+    if not topics:
+        return None
+    frames = {topic: _frame_id(bag, topic) for topic in topics}
     recorded, frame = [t for t in frames if frames[t] is not None], _frame_id(bag, beside)
     choices = _nearest([t for t in recorded if frames[t] == frame] or recorded, beside)
-    if not choices:
-        raise InputError(f"{bag.path} holds no camera images")
     if len({frames[topic] for topic in choices}) > 1:
         raise InputError(f"{bag.path}: {beside} could belong to any of {', '.join(choices)}")
-    return choices[0]
+    return choices[0] if choices else None
 
 
 def _only(bag: BagReader, choices: list[str], noun: str, option: str) -> str:

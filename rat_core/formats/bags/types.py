@@ -9,6 +9,8 @@ from rosbags.typesys.store import Typestore
 DETECTIONS_TYPE = "vision_msgs/msg/Detection2DArray"
 IMAGE_TYPE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE_TYPE = "sensor_msgs/msg/CompressedImage"
+CAMERA_INFO_TYPE = "sensor_msgs/msg/CameraInfo"
+TF_TYPE = "tf2_msgs/msg/TFMessage"
 TEXT_TYPE = "std_msgs/msg/String"
 
 _UNKNOWN_HASH = "RIHS01_" + "0" * 64  # rosbags writes no topic without one

@@ -1,13 +1,13 @@
-"""`vision_msgs/Detection2DArray` to and from its CDR bytes, with no Python object per detection.
+"""CDR, the wire format of ROS 2, and `vision_msgs/Detection2DArray` with no object per detection.
 
-Galactic and every later distribution have the same bytes on the wire, though their field names
+Galactic and every later distribution give that message the same bytes, though their field names
 differ. Foxy has two more fields. Both layouts are read; the later one is written.
 """
 
 import struct
 from collections.abc import Collection
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ _STAMP = struct.Struct("<iI")
 _UINT32 = struct.Struct("<I")
 _MOST_PADDING = 7  # bytes that a middleware may add to round a message's size up
 _ANY_BYTES = "surrogateescape"  # a string that is not UTF-8 goes back out as it came in
+_NO_ANGLES, _NO_POSES = np.zeros(0), np.zeros(0, np.int64)
 
 
 class Header(NamedTuple):
@@ -46,16 +47,47 @@ class Detections(NamedTuple):
     classes: np.ndarray  # the best hypothesis's `class_id`, or None where there is none
     detection_stamp_ns: int  # the first stamp on a detection that is not zero, else zero
     ids: np.ndarray | None  # each `Detection2D.id` as text, if asked for
+    rotations: np.ndarray | None  # (N, 3) width, height, theta of rotated boxes, else zeros
+    poses: np.ndarray  # (N,) where in the message's bytes the best hypothesis's pose is
 
 
-class Body(bytearray):
-    """The fields of any other message, put in one after another."""
+class Writer(bytearray):
+    """Serialises the fields of a message, one after another."""
 
     def put(self, field: bytes, alignment: int = 4) -> None:
-        self.extend(bytes(-len(self) % alignment) + field)
+        self.extend(bytes(-len(self) % alignment))
+        self.extend(field)
 
     def message(self) -> bytes:
         return PREAMBLE + self
+
+
+class Reader:
+    """Parses the fields that follow a message's header. A short message raises `InputError`."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self.header, self._at = split_header(data)
+
+    def numbers(self, code: str, count: int = 1) -> tuple[Any, ...]:
+        """The next `count` numbers of one type, given by its `struct` code."""
+        size = struct.calcsize(code)
+        if count:
+            self._at += (len(PREAMBLE) - self._at) % size
+        return struct.unpack(f"<{count}{code}", self._take(count * size))
+
+    def octets(self) -> memoryview:
+        """A sequence of bytes, without a copy."""
+        return self._take(*self.numbers("I"))
+
+    def string(self) -> str:
+        return str(self.octets()[:-1], errors="replace")
+
+    def _take(self, size: int) -> memoryview:
+        start, self._at = self._at, self._at + size
+        if self._at > len(self._data):
+            raise damaged()
+        return memoryview(self._data)[start : self._at]
 
 
 def read_header(data: bytes) -> Header:
@@ -75,21 +107,21 @@ def read_detections(
     header, at = split_header(data)
     at += -at % 4 + _UINT32.size
     if at > len(data):
-        raise damaged(data)
+        raise damaged()
     (count,) = _UINT32.unpack_from(data, at - _UINT32.size)
     if count > limit:
         raise InputError(f"the message holds {count:,} detections; the limit is {limit:,}")
     if count > len(data):
-        raise damaged(data)
+        raise damaged()
 
     # Most bags from before Iron do not say which layout they hold, so take the one that fits.
-    end, stamp_ns, boxes, scores, labels, ids = read_rows(data, at, count, False)
-    if not _is_end(data, end):
+    rows = read_rows(data, at, count, False)
+    if not _is_end(data, rows[0]):
         as_foxy = read_rows(data, at, count, True)
-        if _is_end(data, as_foxy[0]):
-            end, stamp_ns, boxes, scores, labels, ids = as_foxy
+        rows = as_foxy if _is_end(data, as_foxy[0]) else rows
+    end, stamp_ns, is_rotated, boxes, rotations, scores, poses, labels, ids = rows
     if end > len(data):
-        raise damaged(data)
+        raise damaged()
     return Detections(
         header,
         boxes,
@@ -97,6 +129,8 @@ def read_detections(
         _texts(data, labels),
         stamp_ns,
         _texts(data, ids) if with_ids else None,
+        rotations if is_rotated else None,
+        poses,
     )
 
 
@@ -108,8 +142,22 @@ def write_detections(
     ids: np.ndarray | None = None,
     *,
     detection_stamp_ns: int | None = None,
+    angles: np.ndarray = _NO_ANGLES,
+    source: bytes = b"",
+    poses: np.ndarray = _NO_POSES,
 ) -> bytes:
-    """Serialise rows with one hypothesis each. Detections carry the array's stamp by default."""
+    """Serialise a `Detection2DArray` with one hypothesis per detection.
+
+    Args:
+        header: The array's. Each detection has it too, with `detection_stamp_ns` if given.
+        boxes: (N, 4) x1, y1, x2, y2, before rotation.
+        scores: (N,).
+        classes: (N,) written as text.
+        ids: (N,) integers; a negative one is written as no id.
+        angles: (N,) radians by which each box is rotated about its centre.
+        source: A serialised message to copy the hypotheses' poses from.
+        poses: (N,) values of its `Detections.poses`.
+    """
     boxes = np.ascontiguousarray(boxes, np.float64)
     scores = np.ascontiguousarray(scores, np.float64)
     count = len(scores)
@@ -125,7 +173,10 @@ def write_detections(
         row_stamp = pack_stamp(detection_stamp_ns)
     labels = b"".join(map(pack_string, classes))
     start = PREAMBLE + stamp + frame_id
-    return write_rows(start, row_stamp + frame_id, boxes, scores, labels, ids).tobytes()
+    row_header = row_stamp + frame_id
+    return write_rows(
+        start, row_header, boxes, angles, scores, labels, ids, source, poses
+    ).tobytes()
 
 
 def split_stamp(stamp_ns: int) -> tuple[int, int]:
@@ -144,6 +195,15 @@ def pack_string(label: object) -> bytes:
     return _UINT32.pack(len(text) + 1) + text + b"\0"
 
 
+def pack_header(header: Header) -> bytes:
+    return pack_stamp(header.stamp_ns) + pack_string(header.frame_id)
+
+
+def printable(text: str) -> str:
+    """The text as valid UTF-8. It may hold any bytes that a publisher sent."""
+    return text.encode(errors="replace").decode()
+
+
 def warm_up() -> None:
     """Compile the kernels, or load them from the cache, so that the first message is not slow."""
     read_detections(write_detections(Header(0), np.ones((1, 4)), np.ones(1), [""]))
@@ -152,13 +212,13 @@ def warm_up() -> None:
 def split_header(data: bytes) -> tuple[Header, int]:
     """The header, and the position after it."""
     if len(data) < _HEADER_START.size:
-        raise damaged(data)
+        raise damaged()
     encoding, seconds, nanoseconds, length = _HEADER_START.unpack_from(data)
     if encoding != _LITTLE_ENDIAN_CDR:
         raise InputError(f"the message is not little-endian CDR: it starts with {encoding.hex()}")
     end = _HEADER_START.size + length
     if length == 0 or end > len(data) or data[end - 1] != 0:
-        raise damaged(data)
+        raise damaged()
     if length - 1 > MAX_FRAME_ID_BYTES:
         raise InputError(f"frame_id has {length - 1:,} bytes; the limit is {MAX_FRAME_ID_BYTES:,}")
     frame_id = data[_HEADER_START.size : end - 1].decode(errors=_ANY_BYTES)
@@ -169,8 +229,8 @@ def _is_end(data: bytes, at: int) -> bool:
     return 0 <= len(data) - at <= _MOST_PADDING
 
 
-def damaged(data: bytes) -> InputError:
-    return InputError(f"the message ({len(data):,} bytes) is cut short or is of another type")
+def damaged() -> InputError:
+    return InputError("the message is damaged, cut short or of another type")
 
 
 def _texts(data: bytes, spans: np.ndarray) -> np.ndarray:

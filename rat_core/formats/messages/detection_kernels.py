@@ -20,7 +20,7 @@ CENTRE_X, CENTRE_Y, THETA, WIDTH, HEIGHT, BOX_BYTES = range(0, 48, 8)
 # 19-digit id with its length and terminator, and the most that alignment can add.
 DETECTION_BYTES = 4 + 8 + POSE_BYTES + BOX_BYTES + 24 + 16
 START, STOP = 0, 1  # the columns of a table of text spans
-ABSENT = -1  # the start of the label of a detection that has no hypothesis
+ABSENT = -1  # the position of the label and pose of a detection that has no hypothesis
 TEXTS_COMPARED = 64  # keeps the search for equal texts linear when they all differ
 
 
@@ -59,32 +59,33 @@ def _string(data: bytes, at: int) -> tuple[int, int]:
 
 
 @borrowing_kernel
-def _best_hypothesis(data: bytes, at: int, label: np.ndarray) -> tuple[float, int]:
-    """Fill in the span of the best hypothesis's class; return its score and the next position."""
+def _best_hypothesis(data: bytes, at: int, label: np.ndarray) -> tuple[float, int, int]:
+    """Fill in the best hypothesis's class span; return its score, its pose's position, and next."""
     at = _align(at, 4) + 4
-    best = 1.0
+    best, pose = 1.0, ABSENT
     label[START] = label[STOP] = ABSENT
     for index in range(_uint32(data, at - 4)):
         start, end = _string(data, at)
         at = _align(end, 8)
         score = _float64(data, at)
         if index == 0 or score > best or math.isnan(best):
-            best = score
+            best, pose = score, at + 8
             label[START], label[STOP] = start, end - 1
         at += 8 + POSE_BYTES
         if at > len(data):
             break
-    return best, at
+    return best, pose, at
 
 
 @borrowing_kernel
-def _read_box(data: bytes, at: int, box: np.ndarray) -> int:
-    """Fill in the corners of the upright box around a `BoundingBox2D`."""
+def _read_box(data: bytes, at: int, box: np.ndarray, rotation: np.ndarray) -> int:
+    """Fill in the upright box around a `BoundingBox2D` and, if rotated, its size and angle."""
     at = _align(at, 8)
     x, y = _float64(data, at + CENTRE_X), _float64(data, at + CENTRE_Y)
     width, height = _float64(data, at + WIDTH), _float64(data, at + HEIGHT)
     theta = _float64(data, at + THETA)
     if theta != 0 and math.isfinite(theta) and width > 0 and height > 0:
+        rotation[0], rotation[1], rotation[2] = width, height, theta
         cos, sin = abs(math.cos(theta)), abs(math.sin(theta))
         width, height = width * cos + height * sin, width * sin + height * cos
     box[0], box[1], box[2], box[3] = x - width / 2, y - height / 2, x + width / 2, y + height / 2
@@ -103,30 +104,32 @@ def _skip_foxy_fields(data: bytes, at: int) -> int:
 @kernel
 def read_rows(
     data: bytes, at: int, count: int, foxy: bool
-) -> tuple[int, int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[int, int, bool, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Walk `count` detections from `at`.
 
-    Returns the final position, the first stamp that is not zero (ns), the boxes, the scores, and
-    the text spans of the classes and of the ids. All are meaningless if the position is past
-    the end.
+    Returns the final position, the first stamp that is not zero (ns), whether any box is rotated,
+    the boxes, rotations, scores and pose positions, and the text spans of the classes and of the
+    ids. All are meaningless if the position is past the end.
     """
-    boxes, scores = np.empty((count, 4)), np.empty(count)
+    boxes, rotations = np.empty((count, 4)), np.zeros((count, 3))
+    scores, poses = np.empty(count), np.empty(count, np.int64)
     labels, ids = np.empty((count, 2), np.int64), np.empty((count, 2), np.int64)
-    stamp_ns = 0
+    stamp_ns, is_rotated = 0, False
     for row in range(count):
         at = _align(at, 4)
         if stamp_ns == 0:
             stamp_ns = _stamp_ns(data, at)
         _, at = _string(data, at + STAMP_BYTES)
-        scores[row], at = _best_hypothesis(data, at, labels[row])
-        at = _read_box(data, at, boxes[row])
+        scores[row], poses[row], at = _best_hypothesis(data, at, labels[row])
+        at = _read_box(data, at, boxes[row], rotations[row])
+        is_rotated |= rotations[row, 2] != 0
         if foxy:
             at = _skip_foxy_fields(data, at)
         ids[row, START], at = _string(data, at)
         ids[row, STOP] = at - 1
         if at > len(data):
             break
-    return at, stamp_ns, boxes, scores, labels, ids
+    return at, stamp_ns, is_rotated, boxes, rotations, scores, poses, labels, ids
 
 
 @borrowing_kernel
@@ -180,13 +183,25 @@ def _put_float64(out: np.ndarray, at: int, value: float) -> None:
 
 
 @borrowing_kernel
-def _put_box(out: np.ndarray, at: int, box: np.ndarray) -> int:
+def _put_box(out: np.ndarray, at: int, box: np.ndarray, angle: float) -> int:
     x1, y1, x2, y2 = box[0], box[1], box[2], box[3]
     _put_float64(out, at + CENTRE_X, (x1 + x2) / 2)
     _put_float64(out, at + CENTRE_Y, (y1 + y2) / 2)
+    _put_float64(out, at + THETA, angle)
     _put_float64(out, at + WIDTH, x2 - x1)
     _put_float64(out, at + HEIGHT, y2 - y1)
     return at + BOX_BYTES
+
+
+@borrowing_kernel
+def _put_pose(out: np.ndarray, at: int, source: bytes, start: int) -> int:
+    """Copy the pose at `start`, or write the identity if that is ABSENT."""
+    if start == ABSENT:
+        _put_float64(out, at + ORIENTATION_W, 1.0)
+    else:
+        for offset in range(POSE_BYTES):  # unsigned indices let the compiler copy in blocks
+            out[np.uint64(at + offset)] = source[np.uint64(start + offset)]
+    return at + POSE_BYTES
 
 
 @borrowing_kernel
@@ -208,11 +223,17 @@ def write_rows(
     start: bytes,
     row_header: bytes,
     boxes: np.ndarray,
+    angles: np.ndarray,
     scores: np.ndarray,
     labels: bytes,
     ids: np.ndarray,
+    source: bytes,
+    poses: np.ndarray,
 ) -> np.ndarray:
-    """A whole message. `start` is its preamble and header; `labels` is CDR strings, unpadded."""
+    """A whole message. `start` is its preamble and header; `labels` is CDR strings, unpadded.
+
+    `poses` are positions in the message `source`. It and `angles` may be empty.
+    """
     count = len(boxes)
     out = np.zeros(
         len(start) + 8 + count * (len(row_header) + DETECTION_BYTES) + len(labels), np.uint8
@@ -226,7 +247,7 @@ def write_rows(
         at = _align(_put_bytes(out, at, labels, label, next_label), 8)
         label = next_label
         _put_float64(out, at, scores[row])
-        _put_float64(out, at + 8 + ORIENTATION_W, 1.0)
-        at = _put_box(out, at + 8 + POSE_BYTES, boxes[row])
+        at = _put_pose(out, at + 8, source, poses[row] if len(poses) else ABSENT)
+        at = _put_box(out, at, boxes[row], angles[row] if len(angles) else 0.0)
         at = _put_id(out, at, ids[row])
     return out[:at]

@@ -8,12 +8,14 @@ MAX_BYTES = 64 * 2**20
 
 
 class Arrival(NamedTuple):
+    """A serialised message, and when it was received."""
+
     data: bytes
     ros_time_ns: int
     monotonic: float  # s
 
 
-class Backlog:
+class MessageQueue:
     """First in, first out, so a burst loses nothing. Under sustained overload, the newest only."""
 
     def __init__(self) -> None:

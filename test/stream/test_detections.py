@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from rat_core import InputError, Tracker
+from rat_core import InputError
 from rat_core.formats.messages.cdr import Header, read_detections, write_detections
-from rat_core.stream.step import Letterbox, MessageStep
 
 PERIOD = 33_333_333  # ns
 EPOCH = 1_700_000_000 * 10**9
@@ -29,8 +28,8 @@ def ids_of(answers):
 
 
 @pytest.fixture
-def step():
-    return MessageStep(Tracker("bytetrack"))
+def step(new_stream):
+    return new_stream()
 
 
 @pytest.mark.parametrize("label", ["7", "007", "car", "a red car, or a van", "\udcff", "\0", ""])
@@ -99,8 +98,8 @@ def test_tracking_goes_on_when_a_publisher_restarts_without_stamps(step):
     assert ids_of(play(step, messages))[-1] == ["2"]
 
 
-def test_a_refused_message_changes_nothing(step):
-    step.tracker.configure(max_detections=2)
+def test_a_refused_message_changes_nothing(new_stream):
+    step = new_stream({"max_detections": 2})
     play(step, [message(PERIOD)])
     for bad in (b"", message(2 * PERIOD)[:-9], message(9 * PERIOD, boxes=np.tile(A, (3, 1)))):
         with pytest.raises(InputError):
@@ -110,7 +109,7 @@ def test_a_refused_message_changes_nothing(step):
 
 def test_the_time_of_a_silent_stream_follows_the_receivers_clock(step):
     step.read(message(5 * 10**9), EPOCH)
-    assert step.clock.seconds_at(EPOCH + 2 * 10**9) == 7
+    assert step.sensor.detections.clock.seconds_at(EPOCH + 2 * 10**9) == 7
 
 
 @pytest.mark.parametrize(
@@ -122,15 +121,34 @@ def test_the_time_of_a_silent_stream_follows_the_receivers_clock(step):
     ],
 )
 def test_letterboxed_boxes_reach_the_tracker_in_image_pixels(
-    step, image_size, centred, whole_image
+    new_stream, image_size, centred, whole_image
 ):
-    step.letterbox = Letterbox((640, 640), image_size, centred)
+    sizes = {"letterbox.network_size": (640, 640), "letterbox.image_size": image_size}
+    step = new_stream({**sizes, "letterbox.centred": centred})
     frame = step.read(message(boxes=np.array([whole_image])), EPOCH)
     assert frame.boxes[0] == pytest.approx([0, 0, *image_size])
 
 
 @pytest.mark.parametrize("network_size", [[0, 0], [640], [640, -1], [640, 0], 640, ["a", "b"]])
-def test_a_letterbox_with_an_impossible_size_is_refused(network_size):
+def test_a_letterbox_with_an_impossible_size_is_refused(new_stream, network_size):
     values = {"letterbox.network_size": network_size, "letterbox.image_size": [1920, 1080]}
     with pytest.raises(InputError, match="letterbox"):
-        Letterbox.from_parameters(values)
+        new_stream(values)
+
+
+def test_a_rotated_box_is_mapped_out_of_the_letterbox(new_stream):
+    step = new_stream({"letterbox.network_size": [640, 640], "letterbox.image_size": [1280, 1280]})
+    data = write_detections(Header(5), A, [0.9], ["rod"], angles=np.array([0.5]))
+    (answer,) = play(step, [data])
+    assert answer.rotations.tolist() == [[100, 200, 0.5]]
+    assert answer.boxes == pytest.approx(2 * read_detections(data).boxes)
+
+
+def test_a_camera_takes_over_a_topic_only_from_one_that_has_gone_silent(step):
+    play(step, [message(EPOCH, frame_id="front")])
+    with pytest.raises(InputError, match="'front' and 'rear'"):
+        step(message(EPOCH + PERIOD, frame_id="rear"), EPOCH + PERIOD)
+    assert step(message(EPOCH + PERIOD, boxes=A[:0]), EPOCH + PERIOD)  # a blank header
+    later = [EPOCH + n * PERIOD for n in range(40, 44)]
+    answers = play(step, [message(stamp, frame_id="rear") for stamp in later], later)
+    assert ids_of(answers)[-1] == ["2"] and "'rear'" in step.problems()

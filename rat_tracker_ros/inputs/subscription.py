@@ -1,14 +1,16 @@
-"""A raw subscription that hears every publisher, whatever its QoS."""
+"""A raw subscription that receives from every publisher, whatever its QoS."""
 
 from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSPolicyKind, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.subscription import Subscription
+from rclpy.utilities import get_rmw_implementation_identifier
 
 try:
     from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallbacks
@@ -33,12 +35,35 @@ def latched(depth: int) -> QoSProfile:
     return QoSProfile(depth=depth, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
+def type_name(message_type: type) -> str:
+    """Such as sensor_msgs/msg/Image."""
+    return f"{message_type.__module__.partition('.')[0]}/msg/{message_type.__name__}"
+
+
+class _NeverExecuted(ReentrantCallbackGroup):
+    def can_execute(self, entity: object) -> bool:
+        return False
+
+
 class AnyQosSubscription:
     """Hands each message's bytes to `receive` once.
 
-    A reliable reader cannot hear a best-effort publisher, and a best-effort reader loses a reliable
-    publisher's messages. So there is always a reliable reader, and a best-effort one beside it for
-    as long as some publisher needs that.
+    A reliable reader cannot match a best-effort publisher, and a best-effort reader loses a
+    reliable publisher's messages. So there is always a reliable reader, and a best-effort one
+    beside it for as long as some publisher needs that.
+
+    Args:
+        node: The node.
+        message_type: The message's class.
+        topic: The topic's name, before remapping.
+        receive: Gets each message.
+        depth: The history depth.
+        on_arrival: Follows each `receive` that the executor starts.
+        on_lost: Gets the number of messages that the middleware lost.
+        polled: Never wake the executor; messages come only through `drain`.
+
+    Attributes:
+        wrong_type: A sentence naming another type that is published on the topic, or None.
     """
 
     def __init__(
@@ -51,8 +76,10 @@ class AnyQosSubscription:
         depth: int,
         on_arrival: Callable[[], None] = lambda: None,
         on_lost: Callable[[int], None] | None = None,
+        polled: bool = False,
     ) -> None:
-        """`on_arrival` follows each `receive` that the executor starts; `on_lost` gets a count."""
+        self.wrong_type: str | None = None
+        self._group = _NeverExecuted() if polled else None
         self.message_type, self.topic = message_type, topic
         self._node, self._receive, self._on_arrival = node, receive, on_arrival
         self._depth = depth
@@ -64,6 +91,10 @@ class AnyQosSubscription:
         self._readers: list[Subscription] = []
         self._unpaired: deque[tuple[int, int]] = deque(maxlen=depth)  # reader, hash of a message
         self._open(QoSProfile(depth=depth), qos_overriding_options=OVERRIDABLE)
+
+    @property
+    def resolved_topic(self) -> str:
+        return self._node.resolve_topic_name(self.topic)
 
     def drain(self) -> None:
         """Receive all that has arrived, without waiting for the executor to come round."""
@@ -78,6 +109,11 @@ class AnyQosSubscription:
     def refresh(self) -> None:
         """Fit the readers to the publishers there are now."""
         offers = self._node.get_publishers_info_by_topic(self.topic)
+        wanted, self.wrong_type = type_name(self.message_type), None
+        if others := ", ".join(sorted({offer.topic_type for offer in offers} - {wanted})):
+            self.wrong_type = (
+                f"{self.resolved_topic} carries {others}, and this node reads {wanted}"
+            )
         if any(o.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT for o in offers):
             self._open_best_effort()
         elif len(self._readers) == 2:
@@ -97,12 +133,15 @@ class AnyQosSubscription:
             callback,
             qos,
             raw=True,
+            callback_group=self._group,
             event_callbacks=self._events,
             **options,
         )
         self._readers.append(reader)
 
     def _open_best_effort(self) -> None:
+        if "zenoh" in get_rmw_implementation_identifier():
+            return  # there any reader matches any publisher
         if self._readers[-1].qos_profile.reliability != ReliabilityPolicy.BEST_EFFORT:
             self._unpaired.clear()
             self._open(QoSProfile(depth=self._depth, reliability=ReliabilityPolicy.BEST_EFFORT))

@@ -13,13 +13,18 @@ import cv2
 from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CompressedImage, Image
 
-from rat_core.formats.messages.images import read_image, to_matrix
-from rat_tracker_ros.images import to_bgr
+from rat_core.formats.messages.images import decode_compressed, decode_image, decode_matrix
+from rat_tracker_ros.inputs.images import convert_colour
 
 PARAMETERS = {"camera.max_wait": 10.0}  # so that a match never depends on this machine's speed
 A = [20, 20, 40, 60]
 PICTURE = np.random.default_rng(0).integers(0, 256, (90, 121, 3), np.uint8)
 GREY = np.dstack([PICTURE[:, :, 0]] * 3)
+DEEP, YUV = PICTURE.astype("<u2") * 257, PICTURE[:, :120, :2].copy()
+
+
+def converted(pixels, conversion):
+    return cv2.cvtColor(pixels, getattr(cv2, f"COLOR_{conversion}"))
 
 
 def raw(pixels, encoding, padding=0, **fields):
@@ -44,19 +49,34 @@ def compressed(pixels, **fields):
         (raw(PICTURE[:, :, ::-1].copy(), "rgb8", padding=1), PICTURE),
         (raw(np.dstack([PICTURE, PICTURE[:, :, 0]]), "bgra8"), PICTURE),
         (raw(PICTURE[:, :, 0].copy(), "mono8", padding=7), GREY),
-        (compressed(PICTURE), PICTURE),
-        (compressed(PICTURE[:, :, 0]), GREY),
+        (raw(PICTURE, "8UC3"), PICTURE),
+        (raw(PICTURE[:, :, 0].copy(), "8UC1"), GREY),
+        (raw(DEEP, "bgr16"), PICTURE),
+        (raw(DEEP[:, :, ::-1].astype(">u2"), "rgb16", is_bigendian=1), PICTURE),
+        (raw(DEEP[:, :, 0].copy(), "bayer_rggb16"), converted(GREY[:, :, 0], "BayerBG2BGR")),
+        (raw(PICTURE[:, :, 0].copy(), "bayer_gbrg8"), converted(GREY[:, :, 0], "BayerGR2BGR")),
+        *((raw(YUV, name), converted(YUV, "YUV2BGR_YUY2")) for name in ("yuyv", "yuv422_yuy2")),
+        *((raw(YUV, name), converted(YUV, "YUV2BGR_UYVY")) for name in ("uyvy", "yuv422")),
     ],
 )
-def test_every_kind_of_image_gives_the_same_pixels(message, expected):
-    np.testing.assert_array_equal(to_bgr(serialize_message(message), type(message)), expected)
+def test_the_node_and_replay_read_every_encoding_to_the_same_pixels(message, expected):
+    data = serialize_message(message)
+    np.testing.assert_array_equal(decode_image(data, convert_colour), expected)
+    np.testing.assert_array_equal(decode_image(data), expected)
+
+
+@pytest.mark.parametrize(("pixels", "expected"), [(PICTURE, PICTURE), (PICTURE[:, :, 0], GREY)])
+def test_compressed_images_become_bgr(pixels, expected):
+    np.testing.assert_array_equal(
+        decode_compressed(serialize_message(compressed(pixels))), expected
+    )
 
 
 @pytest.mark.parametrize("order", "<>")
 def test_embeddings_are_read_in_either_byte_order_and_with_padding(order):
     rows = np.arange(6, dtype=np.float32).reshape(2, 3)
     message = raw(rows.astype(f"{order}f4"), "32FC1", padding=4, is_bigendian=int(order == ">"))
-    np.testing.assert_array_equal(to_matrix(read_image(serialize_message(message))), rows)
+    np.testing.assert_array_equal(decode_matrix(serialize_message(message)), rows)
 
 
 def count(robot, name):
@@ -105,10 +125,26 @@ def test_the_image_with_the_same_stamp_is_used_whether_early_or_late(robot, topi
             robot.publish(*each)
             robot.progress()
         robot.wait(lambda header=header: drawn and drawn[-1].header.stamp == header.stamp)
-        picture = to_bgr(serialize_message(drawn[-1]), Image)
+        picture = decode_image(serialize_message(drawn[-1]))
         assert picture[-1, -1].tolist() == [level] * 3 and (picture != level).any()
     robot.unlisten("debug_image")
     robot.withdraw(topic)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pixels"), [("8UC3", PICTURE), ("yuyv", YUV), ("rgb16", DEEP)], ids=lambda _: ""
+)
+def test_the_live_node_draws_on_the_pixels_that_replay_reads(robot, encoding, pixels):
+    robot.advertise("image", Image)
+    warm(robot, "image", lambda **fields: raw(pixels, encoding, **fields))
+    drawn, image = robot.listen("debug_image"), raw(pixels, encoding)
+    image.header = robot.header(robot.tick(10))
+    robot.publish("image", image)
+    robot.track(robot.detections([], robot.now))
+    expected = decode_image(serialize_message(image))
+    assert bytes(robot.wait(lambda: drawn)[-1].data) == expected.tobytes()
+    robot.unlisten("debug_image")
+    robot.withdraw("image")
 
 
 def test_missing_and_broken_images_leave_the_tracks_coming(robot):
@@ -138,3 +174,26 @@ def test_embeddings_are_used_only_if_they_fit_the_detections(robot):
     after = robot.diagnostics()
     assert after["frames_with_embeddings"] == before["frames_with_embeddings"]
     assert "without embeddings" in robot.log
+
+
+def test_embeddings_that_a_ram_cannot_read_cost_no_frame(new_robot, tmp_path):
+    pytest.importorskip("torch", reason="the train extra is not installed")
+    from rat_core.models.ram import Architecture, RamNetwork
+    from rat_core.runtime.storage import save_model
+    from rat_core.tracking.staged.tokens import LAYOUT
+
+    model = tmp_path / "ram.onnx"
+    save_model(RamNetwork(Architecture(width=16, embedding_size=8), LAYOUT), model, {})
+    robot = new_robot.start(
+        PARAMETERS | {"preset": "iou-stram", "model": str(model), "appearance": "none"}
+    )
+    robot.advertise("embeddings", Image)
+
+    def is_reported(values):
+        header = robot.header(robot.tick())
+        robot.publish("embeddings", raw(np.ones((1, 7), np.float32), "32FC1", header=header))
+        robot.track(robot.detections([A], robot.now))
+        return "without embeddings" in values["message"] and "7" in values["message"]
+
+    assert robot.diagnostics(is_reported)["late_frames"] == "0"
+    assert robot.received["tracks"][-1].detections

@@ -1,0 +1,1 @@
+"""Subscriptions, and the queues between them and the pipeline."""
