@@ -71,13 +71,15 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of benchmark data")
     parser.add_argument("--model", type=Path, help="instead of the shipped model")
     args = parser.parse_args()
-    compared = backends(open_associator_model(args.model))
+    model = open_associator_model(args.model)
+    compared = backends(model)
     heading("HOTA", *compared)
     for case in SHOWN:
         sequences = CASES[case].open(args.data)
         figures = []
         for backend in compared.values():
-            runs = [(s, track_sequence(Tracker(LearnedAssociator(backend)), s)) for s in sequences]
+            associator = LearnedAssociator(backend, model)
+            runs = [(each, track_sequence(Tracker(associator), each)) for each in sequences]
             figures.append("failed" if backend.fallback else f"{score(runs).combined['HOTA']:.2f}")
         row(case, *figures)
 

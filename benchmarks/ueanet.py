@@ -28,7 +28,7 @@ DEVELOP = ("PETS09-S2L1", "TUD-Campus")
 REPORT = ("ETH-Sunnyday", "TUD-Stadtmitte")
 SMALL = Architecture(size=(320, 256), strides=(8, 16))
 PLAIN = replace(SMALL, attention="none", mlp="none")
-BASE = Recipe(SMALL, epochs=10, batch_size=8, learning_rate=3e-4, freeze=4, bfloat16=True)
+BASE = Recipe(SMALL, epochs=10, batch_size=8, learning_rate=3e-4, freeze=4)
 RUNS = {
     "pseudo-dfe": BASE,
     "true-dfe": replace(BASE, identities="true"),
@@ -119,6 +119,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of MOT15 sequences")
     parser.add_argument("models", type=Path, help="where the models go")
     parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
+    parser.add_argument("--bfloat16", action="store_true", help="only if the processor has it")
     args = parser.parse_args()
     sequences = {each.name: each for each in open_sequences(args.data)}
     cuts = [(sequences[name], sequences[name].length * 2 // 3) for name in DEVELOP]
@@ -129,7 +130,8 @@ def main() -> None:
     for name in args.runs:
         model = args.models / f"{name}.onnx"
         if not model.exists():
-            train(RUNS[name], [each.between(0, cut) for each, cut in cuts], model)
+            recipe = replace(RUNS[name], bfloat16=args.bfloat16)
+            train(recipe, [each.between(0, cut) for each, cut in cuts], model)
         for part, videos in parts.items():
             report(f"{name}, {part}", model, [infer(model, each) for each in videos])
 
