@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 # The extra in setup.py that brings each top-level package.
 EXTRA_OF_PACKAGE = {
-    **dict.fromkeys(("cv2", "jinja2", "optuna", "scipy", "trackeval"), "eval"),
+    **dict.fromkeys(("cv2", "jinja2", "optuna", "trackeval"), "eval"),
     **dict.fromkeys(("dask", "distributed"), "cluster"),
     **dict.fromkeys(("onnx", "onnxscript", "safetensors", "timm", "torch"), "train"),
     **dict.fromkeys(("matplotlib", "sklearn"), "paper"),

@@ -70,7 +70,7 @@ def _compile(function: Function, counts_references: bool) -> Function:
     if _config.DISABLE_JIT:
         return function
     jit = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True, _nrt=counts_references)
-    outer = jit()(function)
+    outer: Any = jit()(function)
     inner = jit(no_cpython_wrapper=True, forceinline=not counts_references)(function)
     entry: Any = update_wrapper(partial(outer), function)
     entry._numba_type_ = numba.typeof(inner)
@@ -126,7 +126,8 @@ def _describe_type(kind: Any) -> Any:
     """A Numba type's name, with the field names that it leaves out for named tuples."""
     if not isinstance(kind, numba.types.BaseTuple):
         return str(kind)
-    return fingerprint(getattr(kind, "instance_class", tuple)), [*map(_describe_type, kind)]
+    members = [_describe_type(member) for member in cast(Any, kind)]
+    return fingerprint(getattr(kind, "instance_class", tuple)), members
 
 
 def _checksum(path: Path, build: bytes) -> bytes:

@@ -23,6 +23,7 @@ from rat_core.errors import InputError
 from rat_core.formats.bags.storage import BagReader, BagWriter
 from rat_core.formats.config import read_parameters
 from rat_core.stream import bag as bag_stream
+from rat_core.stream.parameters import OPTIONS
 from rat_tracker_ros import process
 from rat_tracker_ros.player import Player
 
@@ -42,8 +43,7 @@ def replay(args: argparse.Namespace) -> None:
         if clash := set(inputs.values()) - copied:
             raise InputError(f"{clash.pop()} cannot be both the input and the output")
         namespace = f"/replay_{uuid4().hex[:8]}"
-        camera = inputs["detections"].rpartition("/")[0]
-        values = read_parameters(args.config, camera) if args.config else {}
+        values = read_parameters(args.config, OPTIONS, inputs["detections"]) if args.config else {}
         # The player delivers each image before its detections, so there is none to wait for.
         values |= {"use_sim_time": True, "autostart": True, "camera.max_wait": 0.0}
         values |= {"camera.use_images": True, "input.max_delay": 3600.0}

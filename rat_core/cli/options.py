@@ -16,6 +16,7 @@ from rat_core.errors import InputError
 from rat_core.formats.config import load_settings
 from rat_core.formats.source import BENCHMARKS, ReadOptions, Source
 from rat_core.runtime.names import BACKENDS
+from rat_core.stream.parameters import OPTIONS
 from rat_core.tracking.settings import DECLARED, PRESETS, appearance_file
 
 if TYPE_CHECKING:
@@ -92,7 +93,8 @@ def given_settings(args: Namespace) -> dict[str, Any]:
 
 def tracker_keywords(args: Namespace) -> dict[str, Any]:
     """The keywords for `Tracker`, with the models' paths made absolute for workers."""
-    keywords = load_settings(args.config) if args.config else {}
+    topic = getattr(args, "detections", None)
+    keywords = load_settings(args.config, OPTIONS, topic) if args.config else {}
     keywords |= {n: getattr(args, n) for n in ("preset", "model", "backend") if getattr(args, n)}
     if keywords.get("model"):
         keywords["model"] = str(Path(keywords["model"]).resolve())

@@ -177,9 +177,9 @@ def _replay_jobs(
 def _parameters(args: Namespace) -> dict[str, Any]:
     """The node's parameters, so that one file configures both."""
     from rat_core.formats.config import read_parameters
-    from rat_core.stream.parameters import resolve
+    from rat_core.stream.parameters import OPTIONS, resolve
 
-    values = read_parameters(args.config) if args.config else {}
+    values = read_parameters(args.config, OPTIONS, args.detections) if args.config else {}
     if args.letterbox:
         network, image = args.letterbox
         values |= {"letterbox.network_size": network, "letterbox.image_size": image}

@@ -1,9 +1,9 @@
 """Config files: ROS 2 parameter YAML, or a flat YAML mapping of names to values."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from difflib import get_close_matches
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import yaml
@@ -19,22 +19,26 @@ Sections = dict[str, Parameters]  # by absolute node name, which may hold wildca
 
 _SETTINGS = tuple(setting.name for setting in DECLARED)
 _KEYWORDS = ("preset", "model", "backend", *_SETTINGS)
-_NAMES = (*_KEYWORDS, "config_format", "autostart")
 # What ROS gives every node, and the detector node's own, which is launched with the same file.
-_ALSO_ALLOWED = re.compile(r"use_sim_time|start_type_description_service|min_score|.*\..*")
+_ALSO_ALLOWED = re.compile(
+    r"use_sim_time|start_type_description_service|qos_overrides\..*|min_score"
+)
 # Many nodes have these, so they do not show that a section is the tracker's.
-_COMMON_NAMES = {"model", "backend", "max_detections", "autostart"}
+_COMMON_NAMES = {"model", "backend", "max_detections", "autostart", "camera.height"}
 _OTHER_TRACKERS_NAMES = dict.fromkeys(("max_age", "max_time_lost", "track_buffer"), "max_hidden")
 
 
-def read_parameters(path: Path | str, namespace: str | None = None) -> Parameters:
+def read_parameters(
+    path: Path | str, names: Collection[str], topic: str | None = None
+) -> Parameters:
     """Read the tracker node's parameters from a file that may hold other nodes' too.
 
     Sections apply as in ROS: in file order, with `*` for one part of a name and `**` for any.
 
     Args:
         path: A ROS parameter file, or a flat YAML mapping.
-        namespace: Such as "/front". It picks the tracker if the file has several.
+        names: The node's parameters, besides the `Tracker` keywords.
+        topic: The detections topic. If the file has several trackers, its namespace picks one.
 
     Returns:
         The values by dotted name, such as `camera.height`. Their types are not checked.
@@ -42,12 +46,14 @@ def read_parameters(path: Path | str, namespace: str | None = None) -> Parameter
     Raises:
         InputError: A name is unknown, or the file's trackers differ and none was picked.
     """
-    return _read(path, namespace, lambda name: True)
+    return _read(path, names, topic, lambda name: True)
 
 
-def load_settings(path: Path | str, namespace: str | None = None) -> Parameters:
+def load_settings(
+    path: Path | str, names: Collection[str] = (), topic: str | None = None
+) -> Parameters:
     """Read and check the `Tracker` keywords in a file. The arguments are `read_parameters`'s."""
-    given = _read(path, namespace, lambda name: name in _KEYWORDS)
+    given = _read(path, names, topic, lambda name: name in _KEYWORDS)
     try:
         Settings().changed(**{name: given[name] for name in _SETTINGS if name in given})
     except InputError as error:
@@ -71,19 +77,23 @@ def require_section(path: Path | str, node: str) -> None:
     _sections_for(node, _sections(path), path)
 
 
-def _read(path: Path | str, namespace: str | None, is_wanted: Callable[[str], bool]) -> Parameters:
-    sections = _sections(path)
-    nodes = _tracker_nodes(sections)
-    if namespace is not None:
-        nodes = [n for n in nodes if n.rpartition("/")[0] == namespace.rstrip("/")] or nodes
+def _read(
+    path: Path | str, names: Collection[str], topic: str | None, is_wanted: Callable[[str], bool]
+) -> Parameters:
+    sections, known = _sections(path), {*names, *_KEYWORDS, "config_format"}
+    nodes = _tracker_nodes(sections, known)
+    if topic:
+        namespace = PurePosixPath("/", topic).parent
+        nodes = [node for node in nodes if PurePosixPath(node).parent == namespace] or nodes
     first, *others = (
-        {name: value for name, value in _merge(sections, node, path).items() if is_wanted(name)}
+        {n: value for n, value in _merge(sections, node, known, path).items() if is_wanted(n)}
         for node in nodes
     )
     if differing := {n for other in others for n in first | other if first.get(n) != other.get(n)}:
         raise InputError(
             f"{path} gives {' and '.join(nodes)} different values of "
-            f"{', '.join(sorted(differing))}; give a file with one tracker's section"
+            f"{', '.join(sorted(differing))}; name a detections topic in one's namespace, "
+            "or give a file with one tracker's section"
         )
     return first
 
@@ -123,21 +133,20 @@ def _leaves(
         yield keys, loader.construct_object(node, deep=True)
 
 
-def _tracker_nodes(sections: Sections) -> list[str]:
+def _tracker_nodes(sections: Sections, known: set[str]) -> list[str]:
     """The names of the nodes that may be the tracker. Their namespaces may hold wildcards."""
     nodes = [node for node in sections if node.endswith(f"/{NODE_NAME}")]
-    nodes = nodes or [node for node in sections if _is_mostly_settings(sections[node])]
+    nodes = nodes or [node for node in sections if _is_mostly_known(sections[node], known)]
     nodes = nodes or (list(sections) if len(sections) == 1 else [f"/{NODE_NAME}"])
     # Beside `/front/tracker`, `/**/tracker` is no further node.
     general = {a for a in nodes for b in nodes if _matches(a, b) and not _matches(b, a)}
     return [node for node in nodes if node not in general]
 
 
-def _is_mostly_settings(section: Parameters) -> bool:
+def _is_mostly_known(section: Parameters, known: set[str]) -> bool:
     """Whether this is the section of a tracker that was given another name."""
-    known = {name for name in section if name in _NAMES}
-    foreign = [name for name in section if not _is_known(name)]
-    return bool(known - _COMMON_NAMES) and len(known) >= len(foreign)
+    names = {name for name in section if not _ALSO_ALLOWED.fullmatch(name)}
+    return bool(names & known - _COMMON_NAMES) and len(names & known) >= len(names - known)
 
 
 def _matches(pattern: str, node: str) -> bool:
@@ -153,16 +162,16 @@ def _sections_for(node: str, sections: Sections, path: Path | str) -> Sections:
     return own
 
 
-def _merge(sections: Sections, node: str, path: Path | str) -> Parameters:
+def _merge(sections: Sections, node: str, known: set[str], path: Path | str) -> Parameters:
     """The parameters that one node gets, with their names checked."""
     own = _sections_for(node, sections, path)
     merged = {}
     for pattern, section in own.items():
         is_shared = pattern.endswith("*") and len(own) < len(sections)
         for name, value in section.items():
-            if _is_known(name):
+            if name in known or _ALSO_ALLOWED.fullmatch(name):
                 merged[name] = value
-            elif meant := _likely_meant(name):
+            elif meant := _likely_meant(name, known):
                 raise InputError(f"{path}: there is no setting {name!r}; try {meant}")
             elif not is_shared:
                 raise InputError(f"{path}: there is no setting {name!r}; see `rat track --help`")
@@ -173,10 +182,6 @@ def _merge(sections: Sections, node: str, path: Path | str) -> Parameters:
     return merged
 
 
-def _is_known(name: str) -> bool:
-    return name in _NAMES or _ALSO_ALLOWED.fullmatch(name) is not None
-
-
-def _likely_meant(name: str) -> str | None:
-    close = get_close_matches(name.lower(), _NAMES, n=1, cutoff=0.85)
+def _likely_meant(name: str, known: set[str]) -> str | None:
+    close = get_close_matches(name.lower(), known, n=1, cutoff=0.85)
     return close[0] if close else _OTHER_TRACKERS_NAMES.get(name)

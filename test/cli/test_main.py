@@ -104,3 +104,14 @@ def test_sigterm_ends_a_command_and_leaves_no_scratch_files(tmp_path, jobs):
             time.sleep(0.01)
         command.terminate()
     assert command.returncode == 130 and not list(videos.iterdir())
+
+
+def test_config_takes_only_the_trackers_section(rat, mot_folder, tmp_path):
+    config = tmp_path / "robot.yaml"
+    arguments = "track", mot_folder / "a", "-o", tmp_path / "out", "--config", config
+    detector = "yolo: {ros__parameters: {model: yolo.pt, max_detections: 1}}\n"
+    config.write_text(detector + "tracker: {ros__parameters: {camera.height: 1.5}}")
+    assert "3 tracks" in rat(*arguments).out
+    config.write_text(detector + "tracker: {ros__parameters: {max_age: 30}}")
+    ran = rat(*arguments)
+    assert ran.code == 2 and "no setting 'max_age'" in ran.err

@@ -2,11 +2,12 @@ import pytest
 
 from rat_core import InputError, Tracker
 from rat_core.formats.config import dump_settings, load_settings, read_parameters
+from rat_core.stream.parameters import OPTIONS
 
 
 def loaded(tmp_path, text):
     (tmp_path / "settings.yaml").write_bytes(text.encode())
-    return load_settings(tmp_path / "settings.yaml")
+    return load_settings(tmp_path / "settings.yaml", OPTIONS)
 
 
 def test_dumped_settings_load_again(tmp_path):
@@ -66,6 +67,7 @@ OTHERS = robot(yolo="model: yolo.pt, max_detections: 5, iou: 0.5", amcl="max_age
         robot(tracker="max_hidden: 0.5", __ALL="max_hidden: 1.5"),  # in ROS the last one wins
         robot(__ALL="max_hidden: 1.5") + robot(__ALL="use_sim_time: true"),
         robot(__ALL="use_sim_time: true", renamed="max_hidden: 1.5"),
+        robot(__ALL="max_hidden: 1.5, autostart: false", detector="min_score: 0.2, model: a.onnx"),
         robot(tracker="max_hidden: 1.5, qos_overrides: {/tracks: {publisher: {depth: 1}}}"),
     ],
 )
@@ -81,6 +83,8 @@ def test_only_the_trackers_sections_of_a_robots_file_count(tmp_path, text):
         (OTHERS + robot(__ALL="max_hiden: 3"), "no setting 'max_hiden'"),
         (robot(__ALL="min_hits: 3"), "no setting 'min_hits'"),
         ("min_hits: 3", "no setting 'min_hits'"),
+        ("tracker: {max_hidden: 1.5}", "no setting 'tracker.max_hidden'"),
+        (OTHERS + robot(tracker="camera: {hieght: 1}"), "try camera.height"),
         (OTHERS, "no section for /tracker, only /yolo, /amcl"),
         (OTHERS + "max_hidden: 1.5", "max_hidden is not under"),
         (robot(__a__tracker="first_id: 2", __b__tracker="max_hidden: 1"), "/a/tracker and /b/"),
@@ -100,6 +104,9 @@ def test_a_namespace_picks_one_of_several_cameras(tmp_path):
     )
     assert loaded(tmp_path, text) == {"max_hidden": 1.5}
     file = tmp_path / "settings.yaml"
-    assert read_parameters(file, "/front") == {"max_hidden": 1.5, "camera.height": 1.4}
+    assert read_parameters(file, OPTIONS, "/front/detections") == {
+        "max_hidden": 1.5,
+        "camera.height": 1.4,
+    }
     with pytest.raises(InputError, match=r"different values of camera\.height"):
-        read_parameters(file)
+        read_parameters(file, OPTIONS)

@@ -95,9 +95,9 @@ def test_an_invalid_transition_does_not_kill_it(robot):
 
 def test_the_shipped_file_holds_the_defaults():
     file = ROOT / "config" / "tracker.yaml"
-    shipped = read_parameters(file)
+    shipped = read_parameters(file, OPTIONS)
     assert shipped == {name: o.default for name, o in OPTIONS.items() if o not in SETTINGS}
-    assert load_settings(file) == {"preset": "default", "backend": "auto"}
+    assert load_settings(file, OPTIONS) == {"preset": "default", "backend": "auto"}
 
 
 def test_the_manual_lists_every_parameter_of_the_node():

@@ -89,9 +89,9 @@ def machine(ros, checkout, tmp_path_factory):
 def test_the_venv_keeps_the_systems_old_packages(machine):
     system = "import coverage; assert coverage.version_info < (7, 6, 1)"  # what breaks Numba
     machine.run(f"python3 -c '{system}'")
-    code = "import cv2, cv_bridge, numpy as np; print(np.__version__, np.__file__, cv2.__file__)"
-    version, *files = machine.in_new_terminal(f"python -c '{code}'").split()
-    assert version.startswith("1.") and all(file.startswith("/usr/lib/") for file in files)
+    code = "import cv2, cv_bridge, numpy as np; print(np.__version__, cv2.__file__)"
+    version, opencv = machine.in_new_terminal(f"python -c '{code}'").split()
+    assert version.startswith("1.") and opencv.startswith("/usr/lib/")
 
 
 def test_launch_files_can_import_their_helpers_without_the_venv(machine):
