@@ -1,5 +1,6 @@
 """A trained UEANet as a detector, as an appearance network, and as the preset's model."""
 
+import pickle
 import shutil
 
 import numpy as np
@@ -41,9 +42,19 @@ def test_as_an_appearance_network_it_gives_the_detectors_embeddings(
     ueanet_model, detector, pictures
 ):
     found, unseen = detector.detect(pictures[0]), [[-9, -9, -1, -1], [np.nan, 0, 5, 5]]
-    embeddings = open_appearance(ueanet_model)(pictures[0], np.r_[found.boxes, unseen])
+    appearance = pickle.loads(pickle.dumps(open_appearance(ueanet_model)))
+    embeddings = appearance(pictures[0], np.r_[found.boxes, unseen])
     np.testing.assert_allclose(embeddings[:-2], found.embeddings, atol=1e-6)
     assert len(found.boxes) and not embeddings[-2:].any()
+
+
+def test_as_an_appearance_network_its_gpu_fault_is_reported(ueanet_model, monkeypatch):
+    def fail(runtime):
+        raise RuntimeError("no GPU")
+
+    monkeypatch.setattr("rat_core.runtime.backend.absence", lambda runtime: None)
+    monkeypatch.setattr("rat_core.runtime.backend._gpu_class", fail)
+    assert "no GPU" in Tracker("bytetrack", appearance=str(ueanet_model)).fallback
 
 
 def test_the_preset_takes_embeddings_from_images_with_its_own_model(

@@ -62,10 +62,20 @@ def open_appearance(
         )
     model = open_graph(source)
     if model.kind == UEANET:
-        return _warmed_up(Detector(model, open_backend(backend, model)).embed, is_generic=False)
+        return _warmed_up(_IdentityBranch(model, open_backend(backend, model)), is_generic=False)
     if model.kind not in (None, APPEARANCE):
         raise InputError(f"{model.path} is a {model.kind!r} model, which gives no embeddings")
     return _warmed_up(CropNetwork(model, backend, scaling), is_generic=model.kind == APPEARANCE)
+
+
+class _IdentityBranch(Detector):
+    """A UEANet as an embedding function that, like `CropNetwork`, reports a GPU fault."""
+
+    __call__ = Detector.embed
+
+    @property
+    def fallback(self) -> str | None:
+        return self.backend.fallback
 
 
 def _colour(pixels: np.ndarray, boxes: np.ndarray) -> np.ndarray:
