@@ -13,7 +13,11 @@ from rat_core.errors import GpuError
 
 def without_layer_norm(graph: bytes) -> bytes:
     """An ONNX graph with the same results, and no LayerNormalization."""
-    model = onnx.shape_inference.infer_shapes(graph)
+    if b"LayerNormalization" not in graph:
+        return graph
+    model = onnx.load_from_string(graph)
+    model.graph.ClearField("value_info")  # after a conversion to FP16, some of its types are stale
+    model = onnx.shape_inference.infer_shapes(model)
     opset = max(each.version for each in model.opset_import if each.domain in ("", "ai.onnx"))
     _rewrite(model.graph, opset)
     return model.SerializeToString()
