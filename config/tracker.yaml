@@ -9,7 +9,7 @@
 
     input:
       max_delay: 0.5  # s in the queue before the node skips to the newest message
-      silence_timeout: 1.0  # s
+      silence_timeout: 1.0  # s without usable input before the diagnostics report an error
 
     # For a detector whose boxes are in its network's pixels: [width, height] of both.
     letterbox:
@@ -29,7 +29,7 @@
       fixed_frame: odom
       frame: ""  # its z = 0 is the ground; empty tries base_footprint, then base_link
       max_range: 100.0  # m
-      coast_after: 0.25  # s
+      coast_after: 0.25  # s without input before the metric outputs go on by prediction
 
     prediction:
       horizon: 0.5  # s

@@ -39,7 +39,7 @@ class Publishers:
 
     def __init__(self, node: Node, topics: Mapping[str, tuple[type, int]], status: Status) -> None:
         self.published: Counter[str] = Counter()
-        self.dropped: Counter[str] = Counter()
+        self.dropped = Counter(dict.fromkeys([*topics, "tf_static"], 0))  # other threads add to it
         self.answered_at = 0.0
         self._node, self._topics, self._status = node, topics, status
         self._main = next(iter(topics))

@@ -62,7 +62,7 @@ def test_raw_images_become_bgr(topic, encoding, pixels, colour, padding):
     images, _ = topic([raw(1, encoding, pixels, padding)])
     picture = images.picture(SECOND, 0)
     assert picture.shape == (*pixels.shape[:2], 3)
-    assert (picture == colour).all()
+    assert (picture == colour).all() and picture.flags.writeable
 
 
 def test_a_written_jpeg_reads_back(topic):

@@ -176,6 +176,17 @@ def test_one_wild_stamp_loses_no_obstacle(calibrated, robot):
     assert show(robot, [])["id"].tolist() == [seen["id"]]
 
 
+def test_a_burst_loses_no_metric_message(calibrated, robot):
+    assert robot.set("input.max_delay", 600).successful  # however busy this machine is
+    robot.settle([person(10, 0)])
+    before = robot.progress()["published"]
+    for message in [robot.detections([person(10, 0)]) for _ in range(300)]:
+        robot.publish("detections", message)
+    latest(robot, "tracks_3d")
+    after = robot.progress()["published"]
+    assert {after[topic] - before[topic] for topic in ("tracks_3d", "track_points")} == {300}
+
+
 def test_predictions_look_ahead_and_include_hidden_tracks(calibrated, robot):
     for step in range(15):
         robot.track(robot.detections([[100 + 10 * step, 400, 150 + 10 * step, 500]]))

@@ -41,12 +41,13 @@ class ImageTopic:
         return self._buffer.take(stamp_ns, self._tolerance_ns)
 
     def picture(self, stamp_ns: int, received_ns: int) -> np.ndarray | None:
-        """That message as a BGR image (H, W, 3)."""
+        """That message as a BGR image (H, W, 3) that can be drawn on."""
         if (data := self.find(stamp_ns, received_ns)) is None:
             return None
         is_compressed = self._bag.topics[self._topic] == COMPRESSED_IMAGE_TYPE
         try:
-            return decode_compressed(data) if is_compressed else decode_image(data)
+            picture = decode_compressed(data) if is_compressed else decode_image(data)
+            return np.require(picture, requirements="W")
         except InputError as error:
             self._leave_out(error)
             return None
