@@ -34,8 +34,8 @@ def problems_of(stream: Stream) -> list[tuple]:
     problems = []
 
     class Recorder(LearnedAssociator):
-        def score(self, graph, state, detections):
-            logits, tracks = super().score(graph, state, detections), len(state.live)
+        def score(self, graph, table, track_rows, detections):
+            logits, tracks = super().score(graph, table, track_rows, detections), len(track_rows)
             rows, tokens = graph.edge_index.T.astype(np.int64, order="C")
             gains = logits[0][: len(rows), MATCH].astype(float)
             problems.append((rows, tokens - tracks, gains, tracks, len(detections)))

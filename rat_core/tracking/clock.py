@@ -38,7 +38,7 @@ class Clock:
     def __init__(self) -> None:
         self.now: float | None = None  # the latest accepted stamp
         self.elapsed = 0.0  # s from the accepted stamp before it
-        self._ordinary_step = 0.0  # s
+        self.usual_step = 0.0  # s: the latest, unless that was a first leap
         self._before_leap: float | None = None
         self._far_back: float | None = None
 
@@ -59,7 +59,7 @@ class Clock:
 
     @property
     def _leap_beyond(self) -> float:
-        return max(LEAP_AT_LEAST, min(LEAP_PERIODS * self._ordinary_step, RESTART_BEYOND))
+        return max(LEAP_AT_LEAST, min(LEAP_PERIODS * self.usual_step, RESTART_BEYOND))
 
     def _accept(self, stamp: float, since: float, tick: Tick) -> Tick:
         self.now, self.elapsed, self._far_back = stamp, stamp - since, None
@@ -68,5 +68,5 @@ class Clock:
             self._before_leap = since
         else:
             self._before_leap = since if is_leap else None
-            self._ordinary_step = self.elapsed
+            self.usual_step = self.elapsed
         return tick

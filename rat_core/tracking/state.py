@@ -32,6 +32,7 @@ class State:
     before_leap: TrackTable | None = None  # to go back to, if the latest stamp proves wild
     frames: int = 0
     late_frames: int = 0
+    late_in_a_row: int = 0
     clock_restarts: int = 0
 
     @property
@@ -43,7 +44,7 @@ class State:
         """Move the clock to a frame's stamp, in seconds. False if the frame must be dropped."""
         tick = self.clock.tick(stamp)
         if tick is NEXT:
-            self.frames += 1
+            self.frames, self.late_in_a_row = self.frames + 1, 0
             return True
         if tick is Tick.LEAP:
             self.before_leap = self.table.copy()
@@ -57,6 +58,7 @@ class State:
                 self.before_leap.stream[_KEPT_FOR_LIFE] = self.table.stream[_KEPT_FOR_LIFE]
                 self.table, self.before_leap = self.before_leap, None
         self.frames += tick is not Tick.LATE
+        self.late_in_a_row = self.late_in_a_row + 1 if tick is Tick.LATE else 0
         return tick is not Tick.LATE
 
     def forget_tracks(self) -> None:

@@ -23,6 +23,9 @@ DETECTION_COLUMNS = [
     # The associator's decisions:
     ("track", "i8"),  # the row of the track that takes it
     ("objectness", "f8"),  # the probability that it is a real object's
+    ("score_floor", "f8"),  # if it is lower, it replaces the policy's `guaranteed_score`
+    ("is_second_box", "?"),  # on an object that has another
+    ("is_leap", "?"),  # it lies clear of its track's last detection
     ("starts", "?"),  # a track, if none takes it
     ("confirms", "?"),  # its track
     ("reported", "?"),  # if its track is confirmed
@@ -36,6 +39,17 @@ TRACK = np.dtype(
         ("missed", "i8"),  # frames since the last hit, not counting the current one
         ("age", "f8"),  # s
         ("unseen", "f8"),  # s
+        ("frames", "i8"),  # from its first hit to its last
+        ("stride", "f8"),  # frames between its detections, while it is not hidden
+        ("interval", "f8"),  # the same in seconds
+        ("min_stride", "i8"),  # over its whole life
+        ("confidence", "f8"),  # the running mean of its detections' objectness
+        # Until it is confirmed, its latest run of sightings, as the reporting rule counts them:
+        ("run", "i8"),
+        ("run_misses", "i8"),
+        ("run_time", "f8"),  # s
+        ("run_margin", "f8"),  # the best score, over the floor
+        ("run_leaps", "?"),
         ("score", "f8"),  # of its last detection, as given
         ("row", "i8"),  # of its last detection, in the caller's arrays
         ("classes", VOTES),
@@ -51,10 +65,16 @@ class Policy(NamedTuple):
     """How a preset wants its tracks kept."""
 
     max_hidden: float  # s
-    patience: float  # s for which an unconfirmed track may be missed
-    min_score: float  # detections with a lower normalised score are left out
-    report_filtered: bool  # report the filter's estimate, not the associator's
+    waits: bool = True  # False: an unconfirmed track ends when it is first missed
+    report_filtered: bool = False  # report the filter's estimate, not the associator's
+    # Normalised scores:
+    guaranteed_score: float = np.inf  # from which the reporting rule holds
+    birth_score: float = np.inf  # that starts a track, if the preset has a fixed one
+    min_score: float = 0.0  # lower ones are left out
 
+
+# The frames that have had detections since a track was last reported.
+_SPELL = np.dtype([("frames", "i8"), ("seconds", "f8"), ("rows", "i8"), ("best_score", "f8")])
 
 # What holds for the whole stream of frames.
 STREAM = np.dtype(
@@ -65,10 +85,12 @@ STREAM = np.dtype(
         ("births", "i8"),
         ("frames", "i8"),
         ("elapsed", "f8"),  # s since the frame before
+        ("empty_frames", "i8"),  # in a row before the current one
+        ("unreported", _SPELL),
         ("dropped_rows", "i8"),
         ("merged_rows", "i8"),
         ("score_scale", SCORE_SCALE),
-        ("noise_floor", "f8"),  # like the policy's `min_score`, but set frame by frame
+        ("noise_floor", "f8"),  # like the policy's `min_score`, but it follows the detector
     ],
     align=True,
 )

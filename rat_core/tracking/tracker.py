@@ -11,6 +11,7 @@ from rat_core.runtime.names import parse_backend
 from rat_core.tracking import lifecycle
 from rat_core.tracking.associator import Associator
 from rat_core.tracking.clock import Clock, checked_stamp
+from rat_core.tracking.diagnosis import diagnose
 from rat_core.tracking.embeddings import EMBEDDINGS, GALLERY, embeddings_of, update_embeddings
 from rat_core.tracking.image import step
 from rat_core.tracking.image.camera import CAMERA, CameraCues
@@ -77,6 +78,7 @@ class Tracker:
         warp: ArrayLike | None = None,
         embeddings: ArrayLike | None = None,
         marks: ArrayLike | None = None,
+        angles: ArrayLike | None = None,
     ) -> Tracks:
         """Track one frame, and return the confirmed tracks that are seen in it.
 
@@ -92,12 +94,13 @@ class Tracker:
             warp: (2, 3) affine, from the frame before to this one.
             embeddings: (N, size) appearance features, from any network.
             marks: (N, 4) a part of each box, for RATracker's spatial modules.
+            angles: (N,) radians, for rotated objects. `boxes` are the upright ones around them.
         """
         # Check
         state, associator, cues, labels = self._state, self._associator, NO_CUES, _NO_LABELS
         boxes, scores = checked_detections(boxes, scores, self._settings.max_detections)
-        if not (image is image_size is warp is embeddings is marks is None):
-            cues = checked_cues(len(boxes), image, image_size, warp, embeddings, marks)
+        if not (image is image_size is warp is embeddings is marks is angles is None):
+            cues = checked_cues(len(boxes), image, image_size, warp, embeddings, marks, angles)
             self._camera.check_size(cues.embeddings.shape[1])
         if classes is not None:
             labels = state.labels.encode(classes, len(boxes), state.table)
@@ -110,7 +113,7 @@ class Tracker:
         if cues is not NO_CUES or CAMERA in table.memory:
             cues = self._complete(cues, boxes)
         tables = table.stream, table.tracks, table.geometry
-        if associator.has_compiled_step and not table.aligned:
+        if associator.has_compiled_step and not table.aligned and angles is None:
             frame = boxes, scores, labels, clock.elapsed, cues.warp, self._buffer
             return self._report(tables, associator.compiled_step(table, *frame))
 
@@ -122,7 +125,8 @@ class Tracker:
         step.predict(*tables, cues.warp)
 
         # Associate
-        detections = self._buffer[: clean(table.stream, boxes, scores, labels, self._buffer)]
+        count = clean(table.stream, boxes, scores, labels, cues.angles, self._buffer)
+        detections = self._buffer[:count]
         associator.associate(table, detections, cues)
 
         # Update
@@ -164,6 +168,11 @@ class Tracker:
         return self._state.counters
 
     @property
+    def diagnosis(self) -> str | None:
+        """Why the latest input gives no tracks, or what is odd about its stamps; else None."""
+        return diagnose(self._state)
+
+    @property
     def backend(self) -> str:
         """Where the network runs now."""
         network = self._associator.network
@@ -185,13 +194,14 @@ class Tracker:
         return cues
 
     def _report(self, tables: tuple[Table, ...], count: int) -> Tracks:
-        empty = np.empty
-        ids, codes, rows = empty(count, _INTEGER), empty(count, _INTEGER), empty(count, _INTEGER)
-        boxes, velocities = empty((count, 4)), empty((count, 2))
-        scores, ages, unseen = empty(count), empty(count), empty(count)
-        step.report(tables[1], tables[2], ids, boxes, velocities, scores, codes, ages, unseen, rows)
-        classes = self._state.labels.decode(codes)
-        return Tracks(ids, boxes, velocities, scores, classes, ages, unseen, rows)
+        integers, reals = np.empty((3, count), _INTEGER), np.empty((4, count))
+        boxes, velocities = np.empty((count, 4)), np.empty((count, 2))
+        step.report(tables[1], tables[2], integers, reals, boxes, velocities)
+        classes, rows = self._state.labels.decode(integers[1]), integers[2]
+        scores, confidences, ages, unseen = reals[0], reals[1], reals[2], reals[3]
+        return Tracks(
+            integers[0], boxes, velocities, scores, classes, ages, unseen, rows, confidences
+        )
 
     def _warm_up(self) -> None:
         """Take every path that a first frame may, and last of all the likeliest."""

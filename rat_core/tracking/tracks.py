@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass(slots=True, eq=False)
 class Tracks:
-    """One row per track. The arrays belong to the caller."""
+    """A frame's result, with one row per track. The arrays belong to the caller."""
 
     ids: np.ndarray  # (N,) integers from 1
     boxes: np.ndarray  # (N, 4) x1, y1, x2, y2
@@ -17,6 +17,7 @@ class Tracks:
     ages: np.ndarray  # (N,) s since first seen
     unseen: np.ndarray  # (N,) s since last seen
     detection_indices: np.ndarray  # (N,) rows of the caller's arrays; -1 for a prediction
+    confidences: np.ndarray  # (N,) from 0 to 1: how sure it is that the object is there
     accepted: bool = True  # False if the frame was dropped for its stamp
 
     @classmethod
@@ -30,6 +31,7 @@ class Tracks:
             ages=np.zeros(0),
             unseen=np.zeros(0),
             detection_indices=np.zeros(0, np.int64),
+            confidences=np.zeros(0),
             accepted=accepted,
         )
 

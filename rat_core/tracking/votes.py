@@ -11,6 +11,12 @@ VOTES = np.dtype([("first", _COUNTER), ("second", _COUNTER)])
 
 
 @kernel
+def conflict(a: int, b: int) -> bool:
+    """Whether two labels are known to differ."""
+    return a != b and a != NO_LABEL and b != NO_LABEL
+
+
+@kernel
 def clear(votes: Record) -> None:
     """Empty a `VOTES` record."""
     votes.first.label = votes.second.label = NO_LABEL

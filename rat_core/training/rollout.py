@@ -71,8 +71,10 @@ class _Recorder(LearnedAssociator):
         self.frame: LabelledFrame | None = None
         self.examples: list[Example] = []
 
-    def score(self, graph: Graph, table: TrackTable, detections: Table) -> Sequence[np.ndarray]:
-        logits = super().score(graph, table, detections)
+    def score(
+        self, graph: Graph, table: TrackTable, rows: np.ndarray, detections: Table
+    ) -> Sequence[np.ndarray]:
+        logits = super().score(graph, table, rows, detections)
         before, frame, tracks = self.before, self.frame, table.tracks[: table.count]
         if frame is None:  # the tracker is warming up
             return logits
@@ -80,25 +82,15 @@ class _Recorder(LearnedAssociator):
             elapsed = frame.stamp - before.stamp
             elect_identities(self._votes, tracks, before.identities, before.truth_ids, elapsed)
         truth = frame.identities, frame.truth_ids, frame.truth_boxes
-        example = Example(
-            graph,
-            *answer(
-                self._votes,
-                tracks,
-                table.geometry,
-                table.aligned["histories"],
-                detections,
-                graph.edge_index,
-                *truth,
-            ),
-        )
+        state = self._votes, rows, tracks, table.geometry, table.aligned["histories"]
+        example = Example(graph, *answer(*state, detections, graph.edge_index, *truth))
         if self._lives is not None:
-            own = self._votes[tracks["serial"]]["first"]["label"]
+            own = self._votes[tracks["serial"][rows]]["first"]["label"]
             identities = np.r_[np.maximum(own, NONE), frame.identities[detections["row"]]]
             _keep_what_is_certain(example, self._lives[identities[graph.edge_index]])
         if len(detections):
             self._consider(example, logits[0], is_first=before is None)
-        return _guidance(example, detections, len(tracks)) if self._guided else logits
+        return _guidance(example, detections, len(rows)) if self._guided else logits
 
     def _consider(self, example: Example, pair_logits: np.ndarray, is_first: bool) -> None:
         """Weights undo the preference for hard frames, so probabilities stay calibrated."""

@@ -37,6 +37,7 @@ def elect_identities(
 @kernel
 def answer(
     votes: Table,
+    rows: np.ndarray,
     tracks: Table,
     geometry: Table,
     histories: Table,
@@ -47,32 +48,33 @@ def answer(
     truth_boxes: np.ndarray,
 ) -> tuple[Table, Table]:
     pairs: Table = np.zeros(len(edge_index), PAIR_TARGET)
-    tokens: Table = np.zeros(len(tracks) + len(detections), TOKEN_TARGET)
+    tokens: Table = np.zeros(len(rows) + len(detections), TOKEN_TARGET)
     truths = np.empty(len(detections), np.int64)
     for index, detection in enumerate(detections):
         truths[index] = _find(truth_ids, identities[detection.row])
-        token = tokens[len(tracks) + index]
+        token = tokens[len(rows) + index]
         token.real, token.weight = _fit(as_box(detection.box), truth_boxes, truths[index]), 1
-    held = np.full(len(tracks), NO_LABEL)
-    for row, track in enumerate(tracks):
-        if track.id != 0:
-            held[row] = votes[track.serial].first.label
+    held = np.full(len(rows), NO_LABEL)
+    for token, row in enumerate(rows):
+        if tracks[row].id != 0:
+            held[token] = votes[tracks[row].serial].first.label
 
     owners = np.full(len(detections), NONE)
     for index, pair in enumerate(pairs):
-        track, column = tracks[edge_index[index, 0]], edge_index[index, 1] - len(tracks)
+        row, column = rows[edge_index[index, 0]], edge_index[index, 1] - len(rows)
+        track = tracks[row]
         box, identity = as_box(detections[column].box), votes[track.serial].first.label
         pair.real = tokens[edge_index[index, 1]].real
         pair.weight, pair.knows_truth = 1 if track.id else TENTATIVE_WEIGHT, 1
         if track.id == 0 and _find(held, identities[detections[column].row]) == NONE:
             pair.novel = pair.real
-        _store_offsets(pair.steady, kalman.estimate(histories[edge_index[index, 0]].steady), box)
-        _store_offsets(pair.smooth, kalman.estimate(geometry[edge_index[index, 0]].filter), box)
+        _store_offsets(pair.steady, kalman.estimate(histories[row].steady), box)
+        _store_offsets(pair.smooth, kalman.estimate(geometry[row].filter), box)
         if truths[column] != NONE:
             _store_offsets(pair.truth, box_in_row(truth_boxes, truths[column]), box)
         if identity == identities[detections[column].row] and (
             owners[column] == NONE
-            or _has_better_claim(track, tracks[edge_index[owners[column], 0]])
+            or _has_better_claim(track, tracks[rows[edge_index[owners[column], 0]]])
         ):
             owners[column] = index
     for index in owners:

@@ -10,6 +10,7 @@ from rat_core.vision.appearance.embedder import unit_rows
 from rat_core.vision.crops import checked_image
 
 NO_WARP = np.zeros((0, 3))
+NO_ANGLES = np.zeros(0)
 NO_MARKS = np.zeros((0, 4))
 MAX_ZOOM = 4.0  # between two frames; a warp beyond it is a failed estimate
 
@@ -22,12 +23,16 @@ class Cues(NamedTuple):
     marks: np.ndarray = NO_MARKS  # (N, 4)
     image_size: tuple[float, float] = (0.0, 0.0)  # width, height
     image: np.ndarray | None = None  # (height, width, channels) bytes
+    angles: np.ndarray = NO_ANGLES  # (N,) radians
 
 
 NO_CUES = Cues()
 
 
 def checked_detections(boxes: Any, scores: Any, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """(N, 4) boxes and (N,) scores, for N up to `limit`. None for both means no detections."""
+    if boxes is None and (scores is None or not np.size(scores)):
+        boxes = scores = ()
     boxes, scores = as_floats(boxes, "boxes"), as_floats(scores, "scores")
     if boxes.ndim != 2 or boxes.shape[1] != 4:
         if boxes.shape[0]:
@@ -44,8 +49,15 @@ def checked_detections(boxes: Any, scores: Any, limit: int) -> tuple[np.ndarray,
 
 
 def checked_cues(
-    count: int, image: Any, image_size: Any, warp: Any, embeddings: Any, marks: Any
+    count: int,
+    image: Any,
+    image_size: Any,
+    warp: Any,
+    embeddings: Any,
+    marks: Any,
+    angles: Any = None,
 ) -> Cues:
+    """The optional arguments of `Tracker.update`, for a frame of `count` detections."""
     if image is not None:
         image = checked_image(image)
         image_size = image.shape[1::-1] if image_size is None else image_size
@@ -54,9 +66,10 @@ def checked_cues(
         NO_EMBEDDINGS
         if embeddings is None or not count
         else _checked_embeddings(embeddings, count),
-        NO_MARKS if marks is None or not count else _checked_marks(marks, count),
+        NO_MARKS if marks is None or not count else _shaped(marks, "marks", (count, 4)),
         NO_CUES.image_size if image_size is None else _checked_size(image_size),
         image,
+        NO_ANGLES if angles is None or not count else _shaped(angles, "angles", (count,)),
     )
 
 
@@ -85,11 +98,11 @@ def _checked_embeddings(embeddings: Any, count: int) -> np.ndarray:
     return unit_rows(rows)
 
 
-def _checked_marks(marks: Any, count: int) -> np.ndarray:
-    boxes = as_floats(marks, "marks")
-    if boxes.shape != (count, 4):
-        raise InputError(f"marks must have shape ({count}, 4) like boxes, not {boxes.shape}")
-    return boxes
+def _shaped(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    array = as_floats(values, name)
+    if array.shape != shape:
+        raise InputError(f"{name} must have shape {shape}, a row a box, not {array.shape}")
+    return array
 
 
 def _checked_size(image_size: Any) -> tuple[float, float]:

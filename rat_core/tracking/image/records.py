@@ -9,10 +9,12 @@ from rat_core.tracking.table import DETECTION_COLUMNS
 DETECTION = np.dtype(
     [
         ("box", BOX),
+        ("angle", "f8"),  # radians; the box is the upright one around a rotated object
         # The associator's decisions:
         ("refined", BOX),  # the box to report, unless the policy says to report the filter's
         ("noise_scale", "f8"),  # multiplies the measurement variance
         ("occlusion", "f8"),  # the share of it behind nearer detections
+        ("second_box_iou", "f8"),  # the most by which it overlaps a senior detection
         *DETECTION_COLUMNS,
     ],
     align=True,

@@ -44,6 +44,7 @@ def update(streams: Table, tracks: Table, geometry: Table, detections: Table) ->
         filtered = kalman.estimate(own.filter)
         store(own.shown, filtered if stream.policy.report_filtered else as_box(detection.refined))
         reported += track.reported
+    lifecycle.end_frame(stream, len(detections), reported)
     return reported
 
 
@@ -63,22 +64,18 @@ def forecast(streams: Table, tracks: Table, geometry: Table, ahead: float) -> in
 def report(
     tracks: Table,
     geometry: Table,
-    ids: np.ndarray,
+    integers: np.ndarray,
+    reals: np.ndarray,
     boxes: np.ndarray,
     velocities: np.ndarray,
-    scores: np.ndarray,
-    labels: np.ndarray,
-    ages: np.ndarray,
-    unseen: np.ndarray,
-    rows: np.ndarray,
 ) -> None:
     """Fill in the columns of `Tracks` from the first reported tracks."""
     slot = 0
     for row, track in enumerate(tracks):
-        if slot == len(ids):
+        if slot == len(boxes):
             break
         if track.reported:
-            lifecycle.report(track, slot, ids, scores, labels, ages, unseen, rows)
+            lifecycle.report(track, slot, integers, reals)
             own = geometry[row]
             store_in_row(boxes, slot, as_box(own.shown))
             velocities[slot, 0], velocities[slot, 1] = own.filter.x.rate, own.filter.y.rate

@@ -11,6 +11,7 @@ from rat_core.models.kinds import ASSOCIATOR
 from rat_core.runtime.backend import Backend
 from rat_core.runtime.model_file import SHIPPED, ModelFile, open_model
 from rat_core.tracking.associator import Associator
+from rat_core.tracking.calibration import new_calibrations
 from rat_core.tracking.embeddings import EMBEDDINGS, GALLERY, embeddings_of
 from rat_core.tracking.image.inputs import Cues
 from rat_core.tracking.learned.columns import Columns
@@ -19,11 +20,11 @@ from rat_core.tracking.learned.gallery import Gallery
 from rat_core.tracking.learned.graph import describe_frame
 from rat_core.tracking.learned.layout import Graph
 from rat_core.tracking.learned.records import HISTORY, SCENE
+from rat_core.tracking.rule import GUARANTEED_SCORE
 from rat_core.tracking.settings import Settings
 from rat_core.tracking.table import Policy, TrackTable
 
 DEFAULT_MODEL = SHIPPED / "default.onnx"
-PATIENCE = 0.1  # s
 
 
 def open_associator_model(path: Path | str | None) -> ModelFile:
@@ -49,27 +50,34 @@ class LearnedAssociator(Associator):
         limits = settings.match_probability, settings.confirm_probability
         self._thresholds = np.array([(*limits, settings.report_probability)], THRESHOLDS)
         self._max_recall = settings.max_recall
-        return Policy(settings.max_hidden, PATIENCE, 0.0, False)
+        return Policy(settings.max_hidden, guaranteed_score=GUARANTEED_SCORE)
 
     def predict(self, table: TrackTable, now: float, cues: Cues) -> None:
         memory = table.memory
         if "scene" not in memory:
-            memory["scene"] = np.zeros(1, SCENE)
+            memory["scene"], memory["calibrations"] = np.zeros(1, SCENE), new_calibrations()
         if EMBEDDINGS in table.aligned:
             gallery = memory.get(GALLERY) or memory.setdefault(GALLERY, Gallery())
             gallery.predict(table, now, cues, self._max_recall)
 
     def associate(self, table: TrackTable, detections: Table, cues: Cues) -> None:
-        scene, histories = table.memory["scene"], table.aligned["histories"]
-        state = table.stream, scene, table.tracks, table.geometry, histories, embeddings_of(table)
-        seen = detections, cues.embeddings
-        graph = Graph(*describe_frame(*state, *seen, cues.warp, cues.image_size))
-        pair_logits, token_logits = self.score(self._columns.select(graph), table, detections)
-        decode(*state, *seen, graph.edge_index, pair_logits, token_logits, self._thresholds)
-        if gallery := table.memory.get(GALLERY):
-            gallery.restore(table, scene[0], *seen)
+        state = (
+            *(table.stream, table.memory["scene"], table.memory["calibrations"]),
+            *(table.tracks, table.geometry, table.aligned["histories"], embeddings_of(table)),
+            *(detections, cues.embeddings),
+        )
+        rows, *inputs = describe_frame(*state, cues.warp, cues.image_size)
+        graph = self._columns.select(Graph(*inputs))
+        pair_logits, token_logits = self.score(graph, table, rows, detections)
+        decode(*state, rows, graph.edge_index, pair_logits, token_logits, self._thresholds)
 
-    def score(self, graph: Graph, table: TrackTable, detections: Table) -> Sequence[np.ndarray]:
+    def update(self, table: TrackTable, detections: Table, cues: Cues) -> None:
+        if len(cues.embeddings):
+            table.memory[GALLERY].restore(table, table.memory["scene"][0])
+
+    def score(
+        self, graph: Graph, table: TrackTable, rows: np.ndarray, detections: Table
+    ) -> Sequence[np.ndarray]:
         """The logits of the pairs and of the tokens. Training overrides this to record them."""
         if len(graph.pairs):
             return self.network.run(graph)

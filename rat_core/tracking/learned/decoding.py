@@ -1,127 +1,128 @@
-"""From the network's answer to decisions: who matches, starts, is confirmed and is reported."""
+"""Decoding the network's outputs into decisions: matches, new tracks, early ids and boxes."""
 
 import numpy as np
 
 from rat_core.geometry import kalman
 from rat_core.geometry.boxes import Box, as_box, size, store
 from rat_core.kernels import Record, Table, kernel
+from rat_core.tracking import calibration, rule
 from rat_core.tracking.assignment import assign
 from rat_core.tracking.embeddings import cosine_similarity
-from rat_core.tracking.learned import calibration, history
+from rat_core.tracking.image.cleaning import NOISE_SHARE, alignment
+from rat_core.tracking.learned import history
 from rat_core.tracking.learned.layout import PAIR_OUTPUT, TOKEN_OUTPUT
+from rat_core.tracking.learned.recovery import SECOND_CLASS_IOU, recover
+from rat_core.tracking.lifecycle import overdue
 from rat_core.tracking.scores import sigmoid
-from rat_core.tracking.table import NONE, TIME_SLACK
+from rat_core.tracking.table import NONE
 
 THRESHOLDS = np.dtype([(name, "f8") for name in ("match", "confirm", "report")])
 
-LEAST_BIRTH_OBJECTNESS = 0.08
-NOISE_FLOOR = 0.11  # of the typical score; weaker detections are left out
-MAX_EXTRA_NOISE = 8.0
-WARINESS = 1.5  # logits added to the threshold for matching a box that is surely clutter
-RECLAIM_TIME = 0.2  # s
-# A doubtful match is followed but not reported, so that a wrong guess shows as no switch of ids.
-SURE_TO_GO_ON, SURE_TO_RESUME = 0.25, 0.75
+# Shares of a class's typical score:
+FLOOR_SHARE = 0.5  # from which the reporting rule holds, even under its own floor
+USUAL_SHARE = 0.6  # from which the network may confirm a track before the rule does
 
-# Guarantees that do not rest on the network. They go by a track's mean score as a share of
-# the typical one. A faint track is clutter unless it is never missed for a long while, and a
-# weak one must be seen for a short while; by then it is reported if it stands clear of others.
-FAINT, WEAK = 0.48, 0.6
-FAINT_STREAK, WEAK_STREAK = 1.5, 0.2  # s
-CLEAR = 0.05  # the share that may be occlusion
+MIN_BIRTH_OBJECTNESS = 0.08
+MAX_EXTRA_NOISE = 8.0
+CLUTTER_PENALTY = 1.5  # logits added to the threshold for matching a box that is surely clutter
+RECLAIM_TIME = 0.2  # s for which a new track waits for a hidden one that may reclaim its object
+SURE_MATCH = 0.5  # the probability from which a box under the floor may be reported
+# An unconfirmed track that is detected this steadily shows how the detector scores real objects.
+STEADY_TIME, STEADY_HITS, STEADY_RATE = 1.0, 15, 0.95  # s
 
 
 @kernel
 def decode(
     streams: Table,
     scenes: Table,
+    calibrations: Table,
     tracks: Table,
     geometry: Table,
     histories: Table,
     track_embeddings: np.ndarray,
     detections: Table,
     embeddings: np.ndarray,
+    rows: np.ndarray,
     edge_index: np.ndarray,
     pair_logits: np.ndarray,
     token_logits: np.ndarray,
     thresholds: Table,
 ) -> None:
-    """Fill in the decisions, and record them in the histories."""
+    """Fill in the decisions, and record them in the histories. `rows` are the tokens' tracks."""
     stream, scene, limits = streams[0], scenes[0], thresholds[0]
     tracks = tracks[: stream.track_count]
     pairs = pair_logits.reshape(pair_logits.size).view(PAIR_OUTPUT)
     tokens = token_logits.reshape(token_logits.size).view(TOKEN_OUTPUT)
-    typical = calibration.typical_score(scene)
+    best_score = 0.0
+    for detection in detections:
+        typical = calibrations[calibration.row_of(calibrations, detection.label)].typical
+        detection.score_floor = min(FLOOR_SHARE * typical, stream.policy.guaranteed_score)
+        best_score = max(best_score, detection.normalised_score)
+    chosen = _match(rows, edge_index, pairs, geometry, detections, limits.match)
+    recover(stream, tracks, geometry, histories, detections)
 
-    rows, columns = np.empty(len(edge_index), np.int64), np.empty(len(edge_index), np.int64)
-    gains, least_logit = np.empty(len(edge_index)), np.log(limits.match / (1 - limits.match))
-    for index in range(len(edge_index)):
-        rows[index], columns[index] = edge_index[index, 0], edge_index[index, 1] - len(tracks)
-        # Refusing a real object's box surely splits its track, while clutter only misleads one.
-        wariness = WARINESS * (1 - sigmoid(pairs[index].real))
-        gains[index] = pairs[index].match - least_logit - wariness
-    chosen = assign(rows, columns, gains, len(tracks), len(detections))
-
-    was_hit = np.empty(len(tracks), np.bool_)
-    for row, track in enumerate(tracks):
-        was_hit[row] = chosen[row] != NONE
-        if was_hit[row]:
-            pair, detection = pairs[chosen[row]], detections[columns[chosen[row]]]
-            detection.track, detection.objectness = row, sigmoid(pair.real)
-            detection.noise_scale = 1 + MAX_EXTRA_NOISE * (1 - detection.objectness) ** 2
-            store(
-                detection.refined,
-                _refined(as_box(detection.box), geometry[row], histories[row], pair),
-            )
-            history.record_hit(
-                histories[row], track, detection, sigmoid(pair.match), stream.elapsed
-            )
-            _judge_match(detection, track, geometry[row], histories[row], pair, limits, typical)
-        else:
-            history.record_miss(histories[row], track, stream.elapsed)
+    was_hit = np.zeros(len(tracks), np.bool_)
     for index, detection in enumerate(detections):
-        if detection.track == NONE:
-            detection.objectness = sigmoid(tokens[len(tracks) + index].real)
-            _judge_newcomer(detection, stream, limits, typical)
+        row, score = detection.track, detection.normalised_score
+        typical = calibrations[calibration.row_of(calibrations, detection.label)].typical
+        is_scored = (
+            row != NONE and chosen[index] != NONE and rows[edge_index[chosen[index], 0]] == row
+        )
+        real = pairs[chosen[index]].real if is_scored else tokens[len(rows) + index].real
+        detection.objectness = sigmoid(real)
+        detection.noise_scale = 1 + MAX_EXTRA_NOISE * (1 - detection.objectness) ** 2
+        if row == NONE:
+            is_notable = score >= min(detection.score_floor, FLOOR_SHARE * best_score)
+            detection.starts = is_notable or detection.objectness > MIN_BIRTH_OBJECTNESS
+            # Only the first frame gives ids at first sight; later, a false alarm would take one.
+            is_real = detection.objectness > limits.confirm and score >= USUAL_SHARE * typical
+            detection.confirms = is_real and stream.frames == 1
+        else:
+            track, own, past, was_hit[row] = tracks[row], geometry[row], histories[row], True
+            certainty = sigmoid(pairs[chosen[index]].match) if is_scored else SURE_MATCH
+            history.record_hit(past, track, own, detection, certainty, stream.elapsed)
+            if is_scored:
+                pair = pairs[chosen[index]]
+                store(detection.refined, _refined(as_box(detection.box), own, past, pair))
+                is_new = sigmoid(pair.novel) > limits.confirm or past.sure > RECLAIM_TIME
+                is_usual = past.mean_score >= USUAL_SHARE * typical
+                is_prompt = not overdue(track) or track.unseen < RECLAIM_TIME
+                detection.confirms = is_new and is_usual and is_prompt
+                detection.reported = detection.objectness > limits.report and certainty > SURE_MATCH
+        detection.confirms &= detection.second_box_iou < SECOND_CLASS_IOU
+    for row, track in enumerate(tracks):
+        if not was_hit[row]:
+            history.record_miss(histories[row], track, stream.elapsed)
 
     history.record_scene(stream, scene, tracks, histories, was_hit)
-    _record_reports(scene, tracks, detections)
+    _calibrate(stream, scene, calibrations, tracks, detections, best_score)
     if len(embeddings):
         _record_cosines(scene, tracks, histories, track_embeddings, detections, embeddings)
-    stream.noise_floor = NOISE_FLOOR * typical
 
 
 @kernel
-def _judge_match(
-    detection: Record,
-    track: Record,
-    own: Record,
-    past: Record,
-    pair: Record,
-    limits: Record,
-    typical: float,
-) -> None:
-    share, streak = past.mean_score / typical, past.streak + TIME_SLACK
-    is_allowed = streak > (FAINT_STREAK if share < FAINT else WEAK_STREAK if share < WEAK else 0.0)
-    is_steady = (
-        share >= FAINT and streak > max(track.age, WEAK_STREAK) and detection.occlusion < CLEAR
-    )
-    # A track that may be a hidden one come back waits a little, for that one to reclaim it.
-    is_new = sigmoid(pair.novel) > limits.confirm or past.sure > RECLAIM_TIME
-    certainty = SURE_TO_RESUME if track.missed or not own.last.reported else SURE_TO_GO_ON
-    is_sure = detection.objectness > limits.report and sigmoid(pair.match) > certainty
-    detection.confirms = is_steady or (is_new and is_allowed)
-    detection.reported = is_steady or is_sure
-
-
-@kernel
-def _judge_newcomer(detection: Record, stream: Record, limits: Record, typical: float) -> None:
-    """Only a stream's first frame gives ids at first sight; later, a false alarm would take one."""
-    is_faint = detection.normalised_score < FAINT * typical
-    detection.starts = detection.objectness > LEAST_BIRTH_OBJECTNESS or not is_faint
-    is_believed = (
-        detection.objectness > limits.confirm and detection.normalised_score >= WEAK * typical
-    )
-    detection.confirms = detection.reported = is_believed and stream.frames == 1
+def _match(
+    rows: np.ndarray,
+    edge_index: np.ndarray,
+    pairs: Table,
+    geometry: Table,
+    detections: Table,
+    threshold: float,
+) -> np.ndarray:
+    """Give detections the tracks that the network favours. Returns each one's pair, or NONE."""
+    tokens, columns = np.empty(len(edge_index), np.int64), np.empty(len(edge_index), np.int64)
+    gains, min_logit = np.empty(len(edge_index)), np.log(threshold / (1 - threshold))
+    for index in range(len(edge_index)):
+        tokens[index], columns[index] = edge_index[index, 0], edge_index[index, 1] - len(rows)
+        # Refusing a real object's box surely splits its track, while clutter only misleads one.
+        penalty = CLUTTER_PENALTY * (1 - sigmoid(pairs[index].real))
+        aligned = alignment(geometry[rows[tokens[index]]].last, detections[columns[index]])
+        gains[index] = (pairs[index].match - min_logit - penalty) * (0.25 + 0.75 * aligned)
+    chosen = np.full(len(detections), NONE)
+    for token, pair in enumerate(assign(tokens, columns, gains, len(rows), len(detections))):
+        if pair != NONE:
+            chosen[columns[pair]], detections[columns[pair]].track = pair, rows[token]
+    return chosen
 
 
 @kernel
@@ -149,15 +150,31 @@ def _pulled(
 
 
 @kernel
-def _record_reports(scene: Record, tracks: Table, detections: Table) -> None:
-    count = 0
+def _calibrate(
+    stream: Record,
+    scene: Record,
+    calibrations: Table,
+    tracks: Table,
+    detections: Table,
+    best_score: float,
+) -> None:
+    """Learn the detector's scores, and the image's extent, from the detections of real objects."""
     for detection in detections:
-        has_id = detection.confirms or (detection.track != NONE and tracks[detection.track].id != 0)
-        if has_id and detection.reported:
-            calibration.observe(scene, detection.normalised_score)
+        is_real = detection.confirms
+        if detection.track != NONE:
+            track = tracks[detection.track]
+            is_steady = track.age >= STEADY_TIME and track.hits >= STEADY_HITS
+            is_steady &= (
+                rule.detection_rate(track, 0) >= STEADY_RATE and not detection.is_second_box
+            )
+            is_best = detection.normalised_score >= FLOOR_SHARE * best_score
+            is_real |= is_steady or (track.id != 0 and (detection.reported or is_best))
+        if is_real:
+            calibration.observe(
+                calibrations, detection.label, detection.normalised_score, stream.frames
+            )
             history.widen_extent(scene, as_box(detection.box))
-            count += 1
-    calibration.fade(scene, count)
+    stream.noise_floor = NOISE_SHARE * calibration.end_frame(calibrations, stream.elapsed)
 
 
 @kernel

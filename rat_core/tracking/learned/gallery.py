@@ -9,7 +9,7 @@ import numpy as np
 from rat_core.kernels import Record, Table
 from rat_core.tracking.embeddings import NO_EMBEDDINGS, embeddings_of
 from rat_core.tracking.image.inputs import NO_CUES, Cues
-from rat_core.tracking.table import NONE, TIME_SLACK, TrackTable
+from rat_core.tracking.table import TIME_SLACK, TrackTable
 from rat_core.vision.appearance.embedder import unit_rows
 
 CAPACITY = 256
@@ -33,11 +33,11 @@ class Gallery:
 
     def __init__(self) -> None:
         self._lost, self._embeddings = np.zeros(0, _LOST), NO_EMBEDDINGS
-        self._now, self._image_size = 0.0, NO_CUES.image_size
+        self._now, self._first_new_id, self._image_size = 0.0, 0, NO_CUES.image_size
 
     def predict(self, table: TrackTable, now: float, cues: Cues, max_recall: float) -> None:
         """Take in the tracks that this frame expires, and drop those unseen for `max_recall` s."""
-        self._now, warp = now, cues.warp
+        self._now, self._first_new_id, warp = now, table.stream["next_id"].item(), cues.warp
         self._image_size = cues.image_size if cues.image_size[0] else self._image_size
         self._remember(table)
         if len(self._lost):
@@ -45,19 +45,16 @@ class Gallery:
             if len(warp):
                 self._lost["centre"] = self._lost["centre"] @ warp[:, :2].T + warp[:, 2]
 
-    def restore(
-        self, table: TrackTable, scene: Record, detections: Table, embeddings: np.ndarray
-    ) -> None:
-        """Give remembered ids to the tracks that these detections are about to confirm."""
-        if not len(self._lost) or embeddings.shape[1] != self._embeddings.shape[1]:
-            return
+    def restore(self, table: TrackTable, scene: Record) -> None:
+        """Give remembered ids to the tracks that this frame has confirmed."""
         tracks, means = table.tracks, embeddings_of(table)
-        newcomers = detections[detections["confirms"] & (detections["track"] != NONE)]
-        newcomers = newcomers[tracks["id"][newcomers["track"]] == 0]
-        if not len(newcomers) or (limits := _cosine_limits(scene)) is None:
+        if not len(self._lost) or means.shape[1] != self._embeddings.shape[1]:
             return
-        (least, lead), rows = limits, newcomers["track"]
-        queries = unit_rows(unit_rows(means[rows]) + embeddings[newcomers["row"]])
+        (rows,) = (tracks["id"][: table.count] >= self._first_new_id).nonzero()
+        if not len(rows) or (limits := _cosine_limits(scene)) is None:
+            return
+        (least, lead), newcomers = limits, table.geometry["last"][rows]
+        queries = unit_rows(means[rows])
         cosines = queries @ unit_rows(self._embeddings).T
         cosines[~self._could_reach(newcomers)] = -1
         is_free = np.ones(len(self._lost), bool)

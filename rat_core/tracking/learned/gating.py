@@ -18,6 +18,7 @@ from rat_core.geometry.boxes import (
 from rat_core.geometry.grid import find_touching, index_boxes, keep_nearest
 from rat_core.kernels import Table, kernel
 from rat_core.tracking.learned.layout import CANDIDATES, NEIGHBOURS, NEIGHBOURS_PER_KIND
+from rat_core.tracking.lifecycle import overdue
 
 REACH, REACH_PER_ROOT_SECOND = 1.1, 3.0  # box widths
 NEW_TRACK_REACH = 2.0  # times as far, as its velocity is unknown
@@ -28,40 +29,46 @@ NEIGHBOURHOOD = 0.5  # box widths to each side
 
 @kernel
 def gate(
-    tracks: Table, geometry: Table, histories: Table, boxes: np.ndarray, shift: tuple[float, float]
+    rows: np.ndarray,
+    tracks: Table,
+    geometry: Table,
+    histories: Table,
+    boxes: np.ndarray,
+    shift: tuple[float, float],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The edge index, by track; the pairs' distances; and each token's pairs, nearest first."""
     grid = index_boxes(boxes)
-    nearest = np.empty((len(tracks), CANDIDATES), np.int64)
-    gaps = np.full((len(tracks), CANDIDATES), np.inf)
-    edge_index = np.empty((len(tracks) * CANDIDATES, 2), np.int32)
+    nearest = np.empty((len(rows), CANDIDATES), np.int64)
+    gaps = np.full((len(rows), CANDIDATES), np.inf)
+    edge_index = np.empty((len(rows) * CANDIDATES, 2), np.int32)
     distances = np.empty(len(edge_index))
-    candidates = np.zeros((len(tracks) + len(boxes), CANDIDATES), np.int32)
+    candidates = np.zeros((len(rows) + len(boxes), CANDIDATES), np.int32)
     candidate_gaps = np.full(candidates.shape, np.inf)
     count = 0
-    for row, track in enumerate(tracks):
+    for token, row in enumerate(rows):
+        track = tracks[row]
         agile = moved(kalman.estimate(histories[row].agile), shift[0], shift[1])
         steady, last = kalman.estimate(histories[row].steady), as_box(geometry[row].last.box)
         reach = REACH + REACH_PER_ROOT_SECOND * np.sqrt(min(track.unseen, 1.0))
         reach *= NEW_TRACK_REACH if track.hits == 1 else 1.0
-        region = hull(_around(agile, reach), hull(_around(steady, reach), _around(last, reach)))
+        region = hull(around(agile, reach), hull(around(steady, reach), around(last, reach)))
         for position in range(find_touching(grid, region)):
             box = box_in_row(boxes, grid.found[position])
             gap = min(distance(agile, box), distance(steady, box), distance(last, box))
-            keep_nearest(nearest, gaps, row, grid.found[position], gap)
-        if track.hits > 1 and track.missed == 0:
-            reach = min(reach, RIVAL_RATIO * gaps[row, 0] + RIVAL_MARGIN + 4 * track.unseen)
+            keep_nearest(nearest, gaps, token, grid.found[position], gap)
+        if track.hits > 1 and not overdue(track):
+            reach = min(reach, RIVAL_RATIO * gaps[token, 0] + RIVAL_MARGIN + 4 * track.unseen)
         for slot in range(CANDIDATES):
-            if gaps[row, slot] < reach:
-                token = len(tracks) + nearest[row, slot]
+            if gaps[token, slot] < reach:
+                other = len(rows) + nearest[token, slot]
                 edge_index[count, 0], edge_index[count, 1], distances[count] = (
-                    row,
                     token,
-                    gaps[row, slot],
+                    other,
+                    gaps[token, slot],
                 )
                 count += 1
-                candidates[row, slot] = count
-                keep_nearest(candidates, candidate_gaps, token, count, gaps[row, slot])
+                candidates[token, slot] = count
+                keep_nearest(candidates, candidate_gaps, other, count, gaps[token, slot])
     return edge_index[:count], distances[:count], candidates
 
 
@@ -101,6 +108,6 @@ def distance(a: Box, b: Box) -> float:
 
 
 @kernel
-def _around(box: Box, reach: float) -> Box:
+def around(box: Box, reach: float) -> Box:
     """A box that anything of like size within `reach` touches."""
     return grown(box, max(reach - 0.8, 0.0), max(reach / VERTICAL - 0.8, 0.0))

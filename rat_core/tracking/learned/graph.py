@@ -5,8 +5,9 @@ import numpy as np
 from rat_core.geometry import kalman
 from rat_core.geometry.boxes import Box, as_box, box_in_row, store, store_in_row
 from rat_core.kernels import Record, Table, kernel
+from rat_core.tracking.calibration import row_of
 from rat_core.tracking.embeddings import cosine_similarity
-from rat_core.tracking.learned import calibration, history, tokens
+from rat_core.tracking.learned import history, tokens
 from rat_core.tracking.learned.gating import find_neighbours, gate
 from rat_core.tracking.learned.layout import (
     NEIGHBOURS,
@@ -20,14 +21,18 @@ from rat_core.tracking.learned.layout import (
 )
 from rat_core.tracking.learned.pairs import describe_appearance, describe_pair
 from rat_core.tracking.learned.shift import follow_shift
+from rat_core.tracking.lifecycle import was_passed_over
+from rat_core.tracking.table import TIME_SLACK
 
 LARGEST_INPUT = 60.0  # before squashing
+PATIENCE = 0.1  # s for which the network is shown an unconfirmed track that is missed
 
 
 @kernel
 def describe_frame(
     streams: Table,
     scenes: Table,
+    calibrations: Table,
     tracks: Table,
     geometry: Table,
     histories: Table,
@@ -37,59 +42,69 @@ def describe_frame(
     warp: np.ndarray,
     image_size: tuple[float, float],
 ) -> tuple[np.ndarray, ...]:
-    """Bring the tracks' histories up to this frame, and return the arrays of a `Graph`."""
+    """Bring the tracks' histories up to this frame, and describe it.
+
+    Returns the rows of the tracks that are tokens, and then the arrays of a `Graph`.
+    """
     stream, scene = streams[0], scenes[0]
     tracks = tracks[: stream.track_count]
     history.advance(stream, scene, tracks, geometry, histories, warp)
     if image_size[0] > 0:
         history.widen_extent(scene, Box(0.0, 0.0, image_size[0], image_size[1]))
-    boxes = np.empty((len(tracks) + len(detections), 4))
+    rows = _active_rows(stream, tracks)
+    boxes = np.empty((len(rows) + len(detections), 4))
     for index, detection in enumerate(detections):
-        store_in_row(boxes, len(tracks) + index, as_box(detection.box))
-    shift = follow_shift(scene, tracks, histories, boxes[len(tracks) :])
-    for row in range(len(tracks)):
-        store_in_row(boxes, row, kalman.estimate(histories[row].steady))
+        store_in_row(boxes, len(rows) + index, as_box(detection.box))
+    shift = follow_shift(scene, tracks, histories, boxes[len(rows) :])
+    for index, row in enumerate(rows):
+        store_in_row(boxes, index, kalman.estimate(histories[row].steady))
 
-    edge_index, distances, candidates = gate(
-        tracks, geometry, histories, boxes[len(tracks) :], shift
+    edges, distances, candidates = gate(
+        rows, tracks, geometry, histories, boxes[len(rows) :], shift
     )
-    neighbours, occlusion = find_neighbours(boxes, len(tracks))
-    for index, detection in enumerate(detections):
-        detection.occlusion = occlusion[len(tracks) + index]
+    neighbours, occlusion = find_neighbours(boxes, len(rows))
 
-    token_rows = _describe_tokens(
-        stream, scene, tracks, geometry, histories, detections, boxes, occlusion, shift
-    )
-    for token, record in enumerate(token_rows.view(TOKEN)):
-        nearest = candidates[token, 0] - 1
-        if nearest >= 0:
-            track_box, box = (
-                box_in_row(boxes, edge_index[nearest, 0]),
-                box_in_row(boxes, edge_index[nearest, 1]),
-            )
-            tokens.describe_nearest(record, track_box, box, distances[nearest])
+    token_rows = np.zeros(len(boxes) * TOKEN_SIZE, np.float32)
+    subjects: Table = np.empty(len(boxes), SUBJECT)
+    for index, token in enumerate(token_rows.view(TOKEN)):
+        subject, box = subjects[index], box_in_row(boxes, index)
+        if index < len(rows):
+            row = rows[index]
+            tokens.describe_track(token, subject, tracks[row], geometry[row], histories[row])
+        else:
+            detections[index - len(rows)].occlusion = occlusion[index]
+            tokens.describe_detection(token, subject, detections[index - len(rows)])
+        store(subject.box, box)
+        tokens.describe_box(token, box, occlusion[index], as_box(scene.extent))
+        tokens.describe_score(
+            token, subject.score, calibrations[row_of(calibrations, subject.label)]
+        )
+        tokens.describe_context(token.context, stream, scene, box, shift)
+        if candidates[index, 0]:
+            pair = candidates[index, 0] - 1
+            ends = box_in_row(boxes, edges[pair, 0]), box_in_row(boxes, edges[pair, 1])
+            tokens.describe_nearest(token, ends[0], ends[1], distances[pair])
 
     relation_rows = np.zeros(neighbours.size * RELATION_SIZE, np.float32)
-    subjects = _subjects(tracks, geometry, detections, boxes)
     tokens.describe_relations(relation_rows.view(RELATION), subjects, neighbours)
 
-    pair_rows = np.zeros(len(edge_index) * PAIR_SIZE, np.float32)
-    for index, pair in enumerate(pair_rows.view(PAIR)):
-        row, detection = edge_index[index, 0], detections[edge_index[index, 1] - len(tracks)]
-        describe_pair(
-            pair, tracks[row], geometry[row], histories[row], detection, shift, distances[index]
-        )
+    pair_rows = np.zeros(len(edges) * PAIR_SIZE, np.float32)
+    for index, fit in enumerate(pair_rows.view(PAIR)):
+        row, detection = rows[edges[index, 0]], detections[edges[index, 1] - len(rows)]
+        past = histories[row]
+        describe_pair(fit, tracks[row], geometry[row], past, detection, shift, distances[index])
         if len(embeddings):
             cosine = cosine_similarity(track_embeddings[row], embeddings[detection.row])
-            describe_appearance(pair.appearance, scene, histories[row], cosine)
+            describe_appearance(fit.appearance, scene, past, cosine)
 
     return (
+        rows,
         squashed(token_rows).reshape(len(boxes), TOKEN_SIZE),
         neighbours,
         squashed(relation_rows).reshape(len(boxes), NEIGHBOURS, RELATION_SIZE),
         candidates,
-        squashed(pair_rows).reshape(len(edge_index), PAIR_SIZE),
-        edge_index,
+        squashed(pair_rows).reshape(len(edges), PAIR_SIZE),
+        edges,
     )
 
 
@@ -106,48 +121,11 @@ def squashed(values: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _describe_tokens(
-    stream: Record,
-    scene: Record,
-    tracks: Table,
-    geometry: Table,
-    histories: Table,
-    detections: Table,
-    boxes: np.ndarray,
-    occlusion: np.ndarray,
-    shift: tuple[float, float],
-) -> np.ndarray:
-    quantiles, calibrated = calibration.quantiles_of(scene)
-    typical = calibration.typical_score(scene)
-    rows = np.zeros(len(boxes) * TOKEN_SIZE, np.float32)
-    for index, token in enumerate(rows.view(TOKEN)):
-        if index < len(tracks):
-            token.is_track, score = 1, geometry[index].last.normalised_score
-            tokens.describe_past(token.past, tracks[index], geometry[index], histories[index])
-        else:
-            token.is_detection, score = 1, detections[index - len(tracks)].normalised_score
-        box = box_in_row(boxes, index)
-        tokens.describe_box(token, box, occlusion[index], as_box(scene.extent))
-        tokens.describe_score(token, score, quantiles, typical)
-        tokens.describe_context(token.context, stream, scene, typical, calibrated)
-        tokens.describe_shift(token.context, box, shift)
-    return rows
-
-
-@kernel
-def _subjects(tracks: Table, geometry: Table, detections: Table, boxes: np.ndarray) -> Table:
-    subjects: Table = np.empty(len(boxes), SUBJECT)
-    for index, subject in enumerate(subjects):
-        store(subject.box, box_in_row(boxes, index))
-        if index < len(tracks):
-            track, own = tracks[index], geometry[index]
-            subject.velocity_x, subject.velocity_y = own.filter.x.rate, own.filter.y.rate
-            subject.normalised_score, subject.label = (
-                own.last.normalised_score,
-                track.classes.first.label,
-            )
-        else:
-            detection = detections[index - len(tracks)]
-            subject.velocity_x = subject.velocity_y = 0.0
-            subject.normalised_score, subject.label = detection.normalised_score, detection.label
-    return subjects
+def _active_rows(stream: Record, tracks: Table) -> np.ndarray:
+    """All tracks but the unconfirmed ones that were missed for a while, mostly clutter."""
+    rows, count = np.empty(len(tracks), np.int64), 0
+    for row, track in enumerate(tracks):
+        rows[count] = row
+        is_stale = track.unseen - stream.elapsed > PATIENCE + TIME_SLACK
+        count += track.id != 0 or not (is_stale and was_passed_over(stream, track))
+    return rows[:count]

@@ -11,6 +11,7 @@ from rat_core.geometry import kalman
 from rat_core.geometry.boxes import Box, as_box, centre, hull, size, store, warped
 from rat_core.geometry.kalman import Dynamics, Noise
 from rat_core.kernels import Record, Table, kernel
+from rat_core.tracking.lifecycle import overdue
 
 AGILE = Dynamics(Noise(0.05, 20.0, 12.0), Noise(0.1, 3.0, 1.0), 1.5)
 STEADY = Dynamics(Noise(0.015, 0.03, 3.5), Noise(0.006, 0.003, 0.1), 0.0)
@@ -46,19 +47,22 @@ def advance(
             kalman.follow_camera(history.steady, warp)
             store(history.usual, warped(as_box(history.usual), warp))
         history.unsure += stream.elapsed
-        kalman.advance(history.agile, stream.elapsed, AGILE, track.missed > 0)
-        kalman.advance(history.steady, stream.elapsed, STEADY, track.missed > 0)
+        kalman.advance(history.agile, stream.elapsed, AGILE, overdue(track) > 0)
+        kalman.advance(history.steady, stream.elapsed, STEADY, overdue(track) > 0)
 
 
 @kernel
 def record_hit(
-    history: Record, track: Record, detection: Record, certainty: float, elapsed: float
+    history: Record, track: Record, own: Record, detection: Record, certainty: float, elapsed: float
 ) -> None:
     """Add a match, which has the probability `certainty`, `elapsed` s after the last frame."""
-    box = as_box(detection.box)
+    box, was_missed = as_box(detection.box), overdue(track) > 0
+    (x, y), (last_x, last_y) = centre(box), centre(as_box(own.last.box))
+    history.step_x, history.step_y = (x - last_x) / track.unseen, (y - last_y) / track.unseen
+    elapsed = elapsed if was_missed else track.unseen  # it may be detected only in some frames
     short = max(_rate(elapsed, SHORT_MEMORY), 1 / (track.hits + 1))
     long = max(_rate(elapsed, LONG_MEMORY), 1 / (track.hits + 1))
-    if track.missed == 0:
+    if not was_missed:
         _blend_error(history.innovation, kalman.estimate(history.agile), box, short)
     kalman.correct(history.agile, box, detection.noise_scale)
     kalman.correct(history.steady, box, detection.noise_scale**STEADY_WARINESS)
@@ -75,16 +79,17 @@ def record_hit(
     history.hit_rate += short * (1 - history.hit_rate)
     history.certainty += short * (certainty - history.certainty)
     if detection.objectness > HIGH_OBJECTNESS:
-        history.sure = history.sure + elapsed if track.missed == 0 else 0.0
+        history.sure = 0.0 if was_missed else history.sure + elapsed
         history.unsure = 0.0
     else:
         history.sure = 0.0
-    history.streak = 0.0 if track.missed else history.streak + elapsed
+    history.streak = 0.0 if was_missed else history.streak + elapsed
 
 
 @kernel
 def record_miss(history: Record, track: Record, elapsed: float) -> None:
-    history.hit_rate *= 1 - max(_rate(elapsed, SHORT_MEMORY), 1 / (track.hits + 1))
+    if track.missed + 1 >= int(track.stride):  # its detection was due
+        history.hit_rate *= 1 - max(_rate(elapsed, SHORT_MEMORY), 1 / (track.hits + 1))
 
 
 @kernel
@@ -94,7 +99,7 @@ def record_scene(
     """How predictable confirmed tracks are here, and how often the detector finds them."""
     expected = hits = x = y = width = 0.0
     for row, track in enumerate(tracks):
-        if track.id != 0 and track.missed == 0:
+        if track.id != 0 and track.missed + 1 == int(track.stride):
             expected += 1
             if was_hit[row]:
                 hits += 1

@@ -22,7 +22,7 @@ SUBJECT = np.dtype(
         ("box", BOX),
         ("velocity_x", "f8"),
         ("velocity_y", "f8"),
-        ("normalised_score", "f8"),
+        ("score", "f8"),
         ("label", "i8"),
     ]
 )

@@ -5,7 +5,7 @@ import numpy as np
 from rat_core.geometry import kalman
 from rat_core.geometry.boxes import Box, as_box, centre, iou, moved, size
 from rat_core.kernels import Record, kernel
-from rat_core.tracking.learned.tokens import class_agreement
+from rat_core.tracking.learned.tokens import LONGEST_UNSEEN, class_agreement
 
 LEAST_INNOVATION = 0.01  # box sizes
 LEAST_COSINE_DEVIATION = 0.02
@@ -57,7 +57,7 @@ def describe_pair(
     pair.score_over_mean = 5 * (detection.normalised_score - history.mean_score)
     pair.occlusion_change = 3 * (detection.occlusion - own.last.occlusion)
     pair.same_class = class_agreement(track.classes.first.label, detection.label)
-    pair.unseen, pair.distance = 3 * np.sqrt(track.unseen), 2 * distance
+    pair.unseen, pair.distance = 3 * np.sqrt(min(track.unseen, LONGEST_UNSEEN)), 2 * distance
 
 
 @kernel

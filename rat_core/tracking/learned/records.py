@@ -5,8 +5,6 @@ import numpy as np
 from rat_core.geometry.boxes import BOX
 from rat_core.geometry.kalman import FILTER
 
-SCORE_BINS = 48
-
 SPREAD = np.dtype([(name, "f8") for name in ("x", "y", "width", "height")])
 MOMENTS = np.dtype([("mean", "f8"), ("deviation", "f8"), ("count", "f8")])
 
@@ -16,6 +14,8 @@ HISTORY = np.dtype(
         ("agile", FILTER),
         ("steady", FILTER),
         ("usual", BOX),  # the mean over the last seconds
+        ("step_x", "f8"),  # px/s between its last two boxes
+        ("step_y", "f8"),
         ("innovation", SPREAD),  # the agile filter's running error, in box sizes
         ("mean_score", "f8"),  # normalised
         ("mean_objectness", "f8"),
@@ -37,7 +37,6 @@ SCENE = np.dtype(
         ("innovation", SPREAD),
         ("hit_rate", "f8"),
         ("shake", "f8"),  # the running size of the camera's shift, in box widths
-        ("scores", "f8", SCORE_BINS),  # a fading histogram over reported detections
         ("same_cosine", MOMENTS),  # between the embeddings of a track and its detection
         ("other_cosine", MOMENTS),  # and of a track and another detection
     ],

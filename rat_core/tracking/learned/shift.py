@@ -65,7 +65,12 @@ def _voters(tracks: Table) -> np.ndarray:
     rows = np.empty(MAX_VOTERS, np.int64)
     count = 0
     for row, track in enumerate(tracks):
-        if count < MAX_VOTERS and track.id != 0 and track.missed == 0 and track.hits > 1:
+        if (
+            count < MAX_VOTERS
+            and track.id != 0
+            and track.missed + 1 == int(track.stride)
+            and track.hits > 1
+        ):
             rows[count] = row
             count += 1
     return rows[:count]

@@ -3,11 +3,13 @@
 import numpy as np
 
 from rat_core.geometry.boxes import Box, area, as_box, centre, intersection, size
-from rat_core.kernels import Record, Table, borrowing_kernel, kernel
-from rat_core.tracking.learned import calibration
-from rat_core.tracking.votes import NO_LABEL
+from rat_core.kernels import Record, Table, kernel
+from rat_core.tracking.calibration import rank
+from rat_core.tracking.lifecycle import overdue
+from rat_core.tracking.votes import conflict
 
 LEAST_HEIGHT = 0.05  # of the extent; a vast canvas does not make a box a hard one
+LONGEST_UNSEEN = 4.0  # s; training has no longer gaps
 
 # The factors below bring each column's telling differences to about 1.
 
@@ -24,11 +26,13 @@ def describe_box(token: Record, box: Box, occlusion: float, extent: Box) -> None
         token.border.bottom = _nearness((extent.bottom - box.bottom) / height)
 
 
-@borrowing_kernel
-def describe_score(token: Record, score: float, quantiles: np.ndarray, typical: float) -> None:
+@kernel
+def describe_score(token: Record, score: float, calibration: Record) -> None:
     token.score = 4 * (score - 0.5)
-    token.rank = 4 * (np.sqrt(calibration.rank(quantiles, score)) - 0.5)
-    token.relative_score = 4 * (min(score / typical, 2.0) - 0.8)
+    token.rank = 4 * (np.sqrt(rank(calibration, score)) - 0.5)
+    token.relative_score = 4 * (min(score / calibration.typical, 2.0) - 0.8)
+    token.context.typical_score = 4 * (calibration.typical - 0.7)
+    token.context.calibration = _saturate(calibration.count, 30.0)
 
 
 @kernel
@@ -41,12 +45,22 @@ def describe_nearest(token: Record, track: Box, detection: Box, distance: float)
 
 
 @kernel
-def describe_past(past: Record, track: Record, own: Record, history: Record) -> None:
-    smooth = own.filter
+def describe_detection(token: Record, subject: Record, detection: Record) -> None:
+    token.is_detection, subject.velocity_x, subject.velocity_y = 1, 0.0, 0.0
+    subject.score, subject.label = detection.normalised_score, detection.label
+
+
+@kernel
+def describe_track(
+    token: Record, subject: Record, track: Record, own: Record, history: Record
+) -> None:
+    past, smooth = token.past, own.filter
+    token.is_track, subject.velocity_x, subject.velocity_y = 1, smooth.x.rate, smooth.y.rate
+    subject.score, subject.label = own.last.normalised_score, track.classes.first.label
     per_x, per_y = 1 / history.steady.width.value, 1 / history.steady.height.value
     past.is_confirmed = track.id != 0
-    past.unseen, past.unseen_long = _saturate(track.unseen, 0.2), track.unseen
-    past.missed, past.hits = _saturate(track.missed, 2.0), _saturate(track.hits, 4.0)
+    past.unseen, past.unseen_long = _saturate(track.unseen, 0.2), min(track.unseen, LONGEST_UNSEEN)
+    past.missed, past.hits = _saturate(overdue(track), 2.0), _saturate(track.hits, 4.0)
     past.age, past.streak = _saturate(track.age, 1.5), _saturate(history.streak, 0.5)
     past.unsure, past.sure = _saturate(history.unsure, 0.5), _saturate(history.sure, 0.5)
     past.hit_rate, past.mean_score = 2 * history.hit_rate, 4 * (history.mean_score - 0.5)
@@ -66,7 +80,7 @@ def describe_past(past: Record, track: Record, own: Record, history: Record) -> 
 
 @kernel
 def describe_context(
-    context: Record, stream: Record, scene: Record, typical: float, calibrated: float
+    context: Record, stream: Record, scene: Record, box: Box, shift: tuple[float, float]
 ) -> None:
     context.elapsed = 2 * _saturate(stream.elapsed, 0.1) - 1.5
     context.lateness = stream.elapsed / scene.period - 1 if scene.period > 0 else 0.0
@@ -74,12 +88,6 @@ def describe_context(
     context.shake, context.hit_rate = 20 * scene.shake, 15 * (1 - scene.hit_rate)
     context.innovation_x, context.innovation_y = 20 * scene.innovation.x, 40 * scene.innovation.y
     context.innovation_width = 15 * scene.innovation.width
-    context.typical_score = 4 * (typical - 0.7)
-    context.calibration = _saturate(calibrated, 30.0)
-
-
-@kernel
-def describe_shift(context: Record, box: Box, shift: tuple[float, float]) -> None:
     width, height = size(box)
     context.shift_x, context.shift_y = 10 * shift[0] / width, 20 * shift[1] / height
 
@@ -100,7 +108,7 @@ def describe_relation(relation: Record, own: Record, other: Record) -> None:
     relation.overlap = 2 * shared / area(a)
     relation.velocity_x = (other.velocity_x - own.velocity_x) * per_x
     relation.velocity_y = 3 * (other.velocity_y - own.velocity_y) * per_y
-    relation.score = 3 * (other.normalised_score - own.normalised_score)
+    relation.score = 3 * (other.score - own.score)
     relation.same_class = class_agreement(own.label, other.label)
 
 
@@ -118,7 +126,7 @@ def describe_relations(relations: Table, subjects: Table, neighbours: np.ndarray
 @kernel
 def class_agreement(a: int, b: int) -> float:
     """Only a disagreement says anything, so a stream of one class equals a stream of none."""
-    return -2.0 if a != b and a != NO_LABEL and b != NO_LABEL else 0.0
+    return -2.0 if conflict(a, b) else 0.0
 
 
 @kernel

@@ -49,8 +49,13 @@ class StagedAssociator(Associator):
         self._birth_score, self._spatial_share = settings.birth_score, settings.spatial_share
         self.reads_embeddings = bool(stages["look_weight"].any() or self.own_embeddings.size)
         self.has_compiled_step = not (self.tables or self.reads_embeddings)
-        is_filtered = "observations" not in self.tables
-        return Policy(settings.max_hidden, 0.0, stages["min_score"].min(), is_filtered)
+        return Policy(
+            settings.max_hidden,
+            waits=False,
+            report_filtered="observations" not in self.tables,
+            birth_score=settings.birth_score,
+            min_score=stages["min_score"].min(),
+        )
 
     def associate(self, table: TrackTable, detections: Table, cues: Cues) -> None:
         stream, geometry, rules = table.stream, table.geometry, (self._stages, self._birth_score)

@@ -30,7 +30,7 @@ def step_by_overlap(
     if lifecycle.age(streams, tracks, elapsed):
         remove_expired(streams, tracks, geometry)
     step.predict(streams, tracks, geometry, warp)
-    detections = buffer[: clean(streams, boxes, scores, labels, buffer)]
+    detections = buffer[: clean(streams, boxes, scores, labels, scores[:0], buffer)]
     match_by_overlap(streams, tracks, geometry, detections, stages, birth_score)
     return step.update(streams, tracks, geometry, detections)
 

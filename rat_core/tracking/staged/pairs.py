@@ -9,7 +9,7 @@ from rat_core.geometry.boxes import Box, as_box, box_in_row, centre, grown, hull
 from rat_core.geometry.grid import find_touching, index_boxes, keep_nearest
 from rat_core.kernels import Record, Table, kernel
 from rat_core.tracking.embeddings import cosine_similarity
-from rat_core.tracking.image.cleaning import boxes_of
+from rat_core.tracking.image.cleaning import alignment, boxes_of
 from rat_core.tracking.table import NONE
 
 MAX_CANDIDATES = 8  # per track; bounds the work when boxes pile up on one spot
@@ -56,7 +56,7 @@ def overlapping_pairs(geometry: Table, detections: Table, min_overlap: float) ->
             distances[0, slot] = -min_overlap
         for position in range(find_touching(grid, expected)):
             column = grid.found[position]
-            overlap = iou(expected, as_box(detections[column].box))
+            overlap = _overlap(expected, track, detections[column])
             keep_nearest(nearest, distances, 0, column, -overlap)
         for slot in range(MAX_CANDIDATES):
             if distances[0, slot] == -min_overlap:
@@ -96,7 +96,7 @@ def nearby_pairs(
                 rows[count], columns[count] = row, nearest[row, slot]
                 pair, detection = similarity[count], detections[nearest[row, slot]]
                 box = as_box(detection.box)
-                _begin(pair, iou(kalman.estimate(track.filter), box))
+                _begin(pair, _overlap(kalman.estimate(track.filter), track, detection))
                 pair.last_overlap = iou(as_box(track.last.box), box)
                 if len(embeddings):
                     _compare_embeddings(
@@ -118,6 +118,12 @@ def nearest_boxes(boxes: np.ndarray, others: np.ndarray, count: int) -> np.ndarr
             other = grid.found[position]
             keep_nearest(nearest, gaps, row, other, _gap(box, box_in_row(others, other)))
     return nearest
+
+
+@kernel
+def _overlap(expected: Box, track: Record, detection: Record) -> float:
+    """IoU. Of two rotated boxes in one place, the one at the track's angle is preferred."""
+    return iou(expected, as_box(detection.box)) * (0.75 + 0.25 * alignment(track.last, detection))
 
 
 @kernel

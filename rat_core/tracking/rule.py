@@ -1,0 +1,56 @@
+"""The reporting rule: an object that the detector keeps seeing is never hidden.
+
+A track is confirmed by its third sighting or 0.3 s after its first, whichever is later, and is then
+reported with every sighting. A sighting is a detection with a normalised score of
+`policy.guaranteed_score` or more. An associator can lower that floor, confirm sooner and report
+more. It can do nothing to the contrary.
+"""
+
+from rat_core.kernels import Record, kernel
+from rat_core.tracking.table import TIME_SLACK
+
+GUARANTEED_SCORE = 0.25
+SIGHTINGS, DELAY = 3, 0.3  # s
+# Clutter: detected in under this share of its frames, barely over the floor, and only briefly.
+FLICKER_RATE, FLICKER_MARGIN, FLICKER_SIGHTINGS = 0.9, 1.3, 10
+
+
+@kernel
+def margin(policy: Record, detection: Record) -> float:
+    """The detection's score as a multiple of the floor. It is a sighting from 1 up."""
+    return (detection.normalised_score + 1e-6) / min(policy.guaranteed_score, detection.score_floor)
+
+
+@kernel
+def must_confirm(track: Record, detection: Record) -> bool:
+    """Whether the rule gives an id to this track, which has just taken this detection."""
+    is_due = track.run >= SIGHTINGS and track.run_time + track.interval > DELAY + TIME_SLACK
+    is_marginal = track.run_margin < FLICKER_MARGIN and track.run < FLICKER_SIGHTINGS
+    forgiven = track.min_stride == 1 and not track.run_leaps  # chance seldom imitates that
+    flickers = is_marginal and detection_rate(track, forgiven) < FLICKER_RATE
+    return is_due and not flickers and not detection.is_second_box
+
+
+@kernel
+def extend_run(track: Record, detection: Record, margin: float) -> None:
+    """Count a hit into the track's run of sightings, before its other columns record that hit.
+
+    A run ends at a weaker detection, or when over a third of the expected detections are missing.
+    """
+    stride = track.missed if track.hits == 1 else int(track.stride)
+    if 2.5 * track.missed < stride:  # the earlier hits were too far apart to be this object's
+        track.run, track.run_time, track.run_misses = min(track.run, 1), 0.0, 0
+    track.run_misses += max(round(track.missed / max(stride, 1)) - 1, 0)
+    track.run_time += track.unseen
+    if margin < 1 or track.run == 0 or track.run_misses > 1 + track.run / 3:
+        track.run = track.run_misses = 0
+        track.run_time = track.run_margin = 0.0
+    track.run_leaps = track.run > 0 and (track.run_leaps or detection.is_leap)
+    track.run += margin >= 1
+    track.run_margin = max(track.run_margin, margin)
+
+
+@kernel
+def detection_rate(track: Record, forgiven: int) -> float:
+    """The share of its expected detections that a track has had, with some misses `forgiven`."""
+    return (track.hits + forgiven) / (1 + track.frames / track.min_stride)
