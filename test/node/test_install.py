@@ -1,7 +1,6 @@
 """Each way of installing gives a package that tracks away from its sources."""
 
 import os
-import shutil
 import subprocess
 import sys
 
@@ -43,13 +42,9 @@ def files(folder):
 
 @pytest.mark.parametrize("source", [git_url, wheel])
 def test_pip_installs_a_tracker_that_needs_no_checkout(checkout, tmp_path, source):
-    # Numba's cache goes by path and time, so the second install need not compile again.
-    site = tmp_path.parent / "site"
-    shutil.rmtree(site, ignore_errors=True)
+    site = tmp_path / "site"
     pip("install", "--no-compile", "--target", site, source(checkout, tmp_path))
     installed = files(site)
-    for file in installed:
-        os.utime(site / file, (1, 1))
     assert files(site / "rat_core") == files(checkout / "rat_core")
     environment = {**os.environ, "PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}
 
