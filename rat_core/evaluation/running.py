@@ -138,4 +138,6 @@ def _track_to_file(
         "{} late frames dropped": tracker.counters.late_frames,
     }
     summary = f"{source.name}: {sequence.length} frames, {len(np.unique(tracks.ids))} tracks"
-    return ", ".join([summary, *(text.format(value) for text, value in details.items() if value)])
+    summary += "".join(f", {text.format(value)}" for text, value in details.items() if value)
+    diagnosis = tracker.diagnosis if sequence.detections else "there are no detections"
+    return f"{summary}; {diagnosis}" if diagnosis else summary

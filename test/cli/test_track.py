@@ -170,3 +170,28 @@ def test_help_says_which_presets_read_each_setting(rat):
         (title,) = [title for title, options in groups if re.search(option, f"\n{options}")]
         patterns = title.replace("every preset", "*").split(", ")
         assert {name for p in patterns for name in fnmatch.filter(PRESETS, p)} == {*setting.presets}
+
+
+def write_walker(path, frames, score=0.9, width=30):
+    rows = [f"{frame},{frame},10,{frame + width},70,{score}\n" for frame in frames]
+    path.write_text("frame,x1,y1,x2,y2,score\n" + "".join(rows))
+    return path
+
+
+@pytest.mark.parametrize("step", [2, 5])
+def test_a_file_with_rows_for_only_some_frames_is_tracked(rat, tmp_path, out, step):
+    frames = range(step, 301, step)
+    ran = rat("track", write_walker(tmp_path / "d.csv", frames), "-o", out, "--fps", 30)
+    assert ran.out.splitlines()[0] == "d: 300 frames, 1 tracks, 30 Hz"
+    reported = np.loadtxt(out / "d.csv", delimiter=",", skiprows=1, usecols=0)
+    assert set(reported) >= {frame for frame in frames[2:] if frame >= step + 9}  # 0.3 s
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"), [({"score": 0}, "best score"), ({"width": -5}, "x2 > x1")]
+)
+def test_the_summary_says_why_there_are_no_tracks(rat, tmp_path, out, rows, cause):
+    data = write_walker(tmp_path / "d.csv", range(1, 101), **rows)
+    for _ in range(2):  # the second run is skipped as done
+        summary = rat("track", data, "-o", out, "--fps", 10).out.splitlines()[0]
+        assert " 0 tracks" in summary and cause in summary.partition("; ")[2]
