@@ -188,10 +188,11 @@ def test_a_file_with_rows_for_only_some_frames_is_tracked(rat, tmp_path, out, st
 
 
 @pytest.mark.parametrize(
-    ("rows", "cause"), [({"score": 0}, "best score"), ({"width": -5}, "x2 > x1")]
+    ("rows", "cause"), [({"score": 0.1}, "best score"), ({"width": -5}, "x2 > x1")]
 )
 def test_the_summary_says_why_there_are_no_tracks(rat, tmp_path, out, rows, cause):
     data = write_walker(tmp_path / "d.csv", range(1, 101), **rows)
     for _ in range(2):  # the second run is skipped as done
-        summary = rat("track", data, "-o", out, "--fps", 10).out.splitlines()[0]
+        ran = rat("track", data, "-o", out, "--fps", 10, "--preset", "bytetrack")
+        summary = ran.out.splitlines()[0]
         assert " 0 tracks" in summary and cause in summary.partition("; ")[2]
