@@ -66,3 +66,42 @@ def ueanet_model(tmp_path_factory):
     training = "--simulate 8 --epochs 8 --batch-size 8 --learning-rate 0.002 --embedding-size 32"
     assert main(["train", "ueanet", "-o", str(model), *network.split(), *training.split()]) == 0
     return model
+
+
+@pytest.fixture
+def rig_folder(tmp_path):
+    """A lidar that drives north at 5 m/s for 3 s, past a parked and a moving car."""
+    folder = tmp_path / "rigs" / "drive"
+    folder.mkdir(parents=True)
+    poses, boxes = ["stamp,x,y,z,qx,qy,qz,qw"], ["stamp,x,y,z,length,width,height,yaw,score,class"]
+    truth = ["stamp,id,x,y,z,length,width,height,yaw,class"]
+    for step in range(30):
+        stamp, north = f"{100 + step / 10:.1f}", step / 2
+        poses.append(f"{stamp},0.0,{north},1.5,0.0,0.0,0.707107,0.707107")
+        for car, (x, y) in enumerate([(4.0, 30.0), (-4.0, 10.0 + step)], start=1):
+            truth.append(f"{stamp},{car},{x},{y},0.75,4.5,1.8,1.5,1.5708,car")
+            boxes.append(f"{stamp},{y - north},{-x},-0.75,4.5,1.8,1.5,0.0,0.9,car")
+    for name, rows in {"lidar.poses": poses, "lidar": boxes, "truth": truth}.items():
+        (folder / f"{name}.csv").write_text("\n".join(rows) + "\n")
+    return folder
+
+
+@pytest.fixture
+def camera_rig(rig_folder):
+    """That drive, also with a forward camera `front` whose frames fall between the lidar's."""
+    poses, boxes = ["stamp,x,y,z,qx,qy,qz,qw"], ["stamp,x1,y1,x2,y2,score,class"]
+    for step in np.arange(30) + 0.5:
+        stamp, north = f"{100 + step / 10:.2f}", step / 2
+        poses.append(f"{stamp},0.0,{north},1.5,-0.707107,0.0,0.0,0.707107")
+        for x, y in [(4.0, 30.0), (-4.0, 10.0 + step)]:
+            scales = 700 / (y - north + np.array([-2.25, 2.25]))
+            columns = 640 + np.outer([x - 0.9, x + 0.9], scales)
+            box = columns.min(), 360, columns.max(), 360 + 1.5 * scales[0]
+            boxes.append(f"{stamp},{','.join(f'{edge:.1f}' for edge in box)},0.9,car")
+    for name, rows in {"front.poses": poses, "front": boxes}.items():
+        (rig_folder / f"{name}.csv").write_text("\n".join(rows) + "\n")
+    matrix = "{rows: 3, cols: 3, data: [700, 0, 640, 0, 700, 360, 0, 0, 1]}"
+    calibration = f"image_width: 1280\nimage_height: 720\ncamera_matrix: {matrix}\n"
+    (rig_folder / "front.yaml").write_text(calibration)
+    np.save(rig_folder / "front.embeddings.npy", np.tile(np.eye(2, 8), (30, 1)))
+    return rig_folder

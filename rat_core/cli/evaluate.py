@@ -11,6 +11,7 @@ EXAMPLES = """
   rat evaluate MOT17/train results --half --json
   rat evaluate KITTI results --classes car --csv > scores.csv
   rat evaluate MOT17/train before after --report report.html
+  rat evaluate rig results --distance 2
   rat evaluate drive_bag tracks_bag
 """
 
@@ -27,6 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--report", type=Path, metavar="FILE.html", help="also write an HTML report of the errors"
     )
     options.add_classes_option(parser)
+    options.add_distance_option(parser)
     options.add_interpolation_option(parser)
     options.add_data_options(parser, detections=False)
     options.add_job_options(parser)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from rat_core.cli.exit_codes import Exit
 from rat_core.errors import InputError
 from rat_core.formats.config import load_settings
-from rat_core.formats.source import BENCHMARKS, ReadOptions, Source
+from rat_core.formats.source import BENCHMARKS, DISTANCE, ReadOptions, Source
 from rat_core.runtime.names import BACKENDS
 from rat_core.stream.parameters import OPTIONS
 from rat_core.tracking.settings import DECLARED, PRESETS, appearance_file
@@ -111,11 +111,16 @@ def add_cue_options(parser: ArgumentParser) -> None:
     group.add_argument("--warps", action="store_true", help="give it the camera motion in gmc.txt")
 
 
-def tracker_setup(args: Namespace) -> TrackerSetup:
+def tracker_setup(args: Namespace, *, in_metres: bool = False) -> TrackerSetup:
     """The tracker and camera options, checked here so that a mistake is reported only once."""
     from rat_core.evaluation.running import TrackerSetup
 
-    setup = TrackerSetup(tracker_keywords(args), args.camera, args.warps)
+    depth = getattr(args, "depth", False)
+    if depth and not in_metres:
+        raise InputError("--depth is for tracking in metres; add --sensors camera, or --lidar")
+    if args.warps and in_metres:
+        raise InputError("--warps is for image boxes; in metres the camera's poses are used")
+    setup = TrackerSetup(tracker_keywords(args), args.camera, args.warps, depth, in_metres)
     setup.build()  # this also fills the kernel cache, which spares each worker compiling
     return setup
 
@@ -126,7 +131,7 @@ def add_data_argument(parser: ArgumentParser) -> None:
         "data",
         type=Path,
         metavar="DATA",
-        help="a sequence or a folder of them: MOTChallenge, DanceTrack, KITTI, BDD100K, CSV, bags",
+        help="a sequence or a folder of them: MOT, DanceTrack, KITTI, BDD100K, rigs, CSV, bags",
     )
 
 
@@ -162,12 +167,51 @@ def add_data_options(parser: ArgumentParser, *, detections: bool = True) -> None
     )
 
 
+def add_sensor_options(parser: ArgumentParser) -> None:
+    """Which sensors of KITTI or a rig are tracked in metres."""
+    group = parser.add_argument_group("sensors, for tracking in metres")
+    group.add_argument(
+        "--lidar", metavar="WHICH", help="KITTI's 3D detections: a name under det3d/, or a folder"
+    )
+    group.add_argument("--fuse", action="store_true", help="add KITTI's camera detections to those")
+    group.add_argument(
+        "--sensors",
+        nargs="+",
+        metavar="NAME",
+        help="only these of a rig's sensors; 'camera' tracks KITTI's camera alone in metres",
+    )
+    group.add_argument("--depth", action="store_true", help="use KITTI's depth images, depth_02/")
+    group.add_argument("--no-embeddings", action="store_true", help="leave a rig's embeddings out")
+
+
+def add_distance_option(parser: ArgumentParser) -> None:
+    """How tracks in metres are compared with the truth."""
+    parser.add_argument(
+        "--distance",
+        type=float,
+        metavar="METRES",
+        help="score on the ground plane, with similarity 1 - distance / METRES "
+        f"(default: {DISTANCE:g} for rigs; KITTI is scored in the image)",
+    )
+
+
 def read_options(args: Namespace, **needs: bool) -> ReadOptions:
     """The data options. `needs` are the `with_...` fields of `ReadOptions`."""
-    names = ("detections", "min_score", "label", "fps", "half", "benchmark")
+    names = (
+        "detections",
+        "min_score",
+        "label",
+        "fps",
+        "half",
+        "benchmark",
+        "lidar",
+        "fuse",
+        "distance",
+    )
     given: dict[str, Any] = {name: getattr(args, name, None) for name in names}
     given.update(needs, with_warps=getattr(args, "warps", False))
-    return ReadOptions(**given)
+    given["sensors"] = tuple(getattr(args, "sensors", None) or ()) or None
+    return ReadOptions(**given, with_embeddings=not getattr(args, "no_embeddings", False))
 
 
 def sources(args: Namespace, **needs: bool) -> list[Source]:

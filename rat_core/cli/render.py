@@ -23,7 +23,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--sequence", metavar="NAME", help="render only this sequence")
     parser.add_argument("--no-errors", action="store_true", help="ignore the ground truth")
     options.add_classes_option(parser)
+    options.add_distance_option(parser)
     options.add_data_options(parser)
+    options.add_sensor_options(parser)
     options.add_cue_options(parser)
     options.add_job_options(parser)
     options.add_tracker_options(parser)
@@ -47,7 +49,7 @@ def run(args: Namespace) -> int:
         raise InputError(f"{args.data} has {len(sources)} sequences; give --sequence, or -o FOLDER")
 
     saved = locate_results(args.results, sources) if args.results else {}
-    setup = None if saved else options.tracker_setup(args)
+    setup = None if saved else options.tracker_setup(args, in_metres=sources[0].in_metres)
     jobs = []
     for source in sources:
         path = output if is_file else output / f"{source.name}.mp4"

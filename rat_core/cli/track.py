@@ -10,6 +10,8 @@ EXAMPLES = """
   rat track MOT17/train -o results --half --preset bytetrack
   rat track KITTI -o results                          every class folder under KITTI/det
   rat track KITTI -o results --detections yolox_car   cars alone
+  rat track KITTI -o results --lidar pointrcnn --fuse in metres, from lidar and camera
+  rat track rig -o results --sensors lidar front      in metres, from two of a rig's sensors
   rat track detections.csv -o results --fps 15
   rat track bags/ -o results --scheduler tcp://127.0.0.1:8786
 """
@@ -22,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--format", choices=_FORMATS, help="results format (default: the data's)")
     options.add_interpolation_option(parser)
     options.add_data_options(parser)
+    options.add_sensor_options(parser)
     options.add_cue_options(parser)
     options.add_job_options(parser)
     options.add_tracker_options(parser)
@@ -34,7 +37,10 @@ def run(args: Namespace) -> int:
     sources = options.sources(args, with_truth=False)
     if args.output.is_file():
         raise InputError(f"{args.output} is a file; -o takes a folder")
-    setup, benchmark = options.tracker_setup(args), _FORMATS.get(args.format, args.benchmark)
+    setup, benchmark = (
+        options.tracker_setup(args, in_metres=sources[0].in_metres),
+        _FORMATS.get(args.format, args.benchmark),
+    )
     jobs = tracking_jobs(sources, setup, args.output, benchmark, args.interpolate)
     outcomes = options.run_and_print(args, jobs, "Tracking")
     if done := sum(outcome.error is None for outcome in outcomes):

@@ -36,7 +36,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="random seed (default: 0)")
     parser.add_argument("--json", action="store_true", help="print the outcome as JSON")
     options.add_classes_option(parser)
+    options.add_distance_option(parser)
     options.add_data_options(parser)
+    options.add_sensor_options(parser)
     options.add_cue_options(parser)
     options.add_job_options(parser)
     options.add_tracker_options(parser)
@@ -53,7 +55,7 @@ def run(args: Namespace) -> int:
     inputs = [*filter(None, [args.config]), *(file for source in sources for file in source.files)]
     refuse_overwrite(args.output, tuple(inputs))
     split(sources, args.hold_out)  # refuses a misspelt name before any work is done
-    setup = options.tracker_setup(args)
+    setup = options.tracker_setup(args, in_metres=sources[0].in_metres)
     space = searchable(setup.keywords.get("preset", "default"), options.given_settings(args))
     if not space:
         raise InputError("every setting that could be searched was given a value")

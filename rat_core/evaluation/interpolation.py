@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from rat_core.formats.boxes3d import wrapped
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable
 
@@ -23,13 +24,27 @@ def interpolate(tracks: BoxTable, sequence: Sequence, longest_gap: float) -> Box
     before, after, gaps = before.repeat(missing), after.repeat(missing), gaps.repeat(missing)
     steps = np.arange(missing.sum()) - np.repeat(np.cumsum(missing) - missing, missing) + 1
     frames = tracks.frames[before] + steps
-    share = np.clip((sequence.times[frames] - times[before]) / gaps, 0, 1)[:, None]
+    share = np.clip((sequence.times[frames] - times[before]) / gaps, 0, 1)
+
+    def between(column: np.ndarray) -> np.ndarray:
+        return ((1 - share) * column[before].T + share * column[after].T).T
+
+    def between_angles(angles: np.ndarray) -> np.ndarray:
+        return wrapped(angles[before] + share * wrapped(angles[after] - angles[before]))
+
+    boxes = between(tracks.boxes)
+    extras = {name: between(column) for name, column in tracks.extras.items()}
+    if tracks.in_metres:
+        boxes[:, 6] = between_angles(tracks.boxes[:, 6])
+    if "rotation3d" in extras:
+        extras["rotation3d"] = between_angles(tracks.extras["rotation3d"])
     filled = BoxTable.build(
         frames,
-        (1 - share) * tracks.boxes[before] + share * tracks.boxes[after],
+        boxes,
         np.minimum(tracks.scores[before], tracks.scores[after]),
         tracks.ids[before],
         tracks.classes[before],
+        extras,
     )
     return BoxTable.concatenate([tracks, filled])
 

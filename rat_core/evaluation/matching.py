@@ -3,6 +3,7 @@
 TrackEval gives only the totals, so its matching is repeated here.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,7 +39,13 @@ class Matching:
 
 def match(sequence: Sequence, tracks: BoxTable, classes: list[str]) -> Matching:
     """Match the tracks of the given classes to the ground truth."""
-    truth = sequence.truth or BoxTable.build()
+    scored = (each for name, each in overlaps_by_class(sequence, tracks) if name in classes)
+    return match_overlaps(sequence, tracks, scored)
+
+
+def match_overlaps(sequence: Sequence, tracks: BoxTable, classes: Iterable[Overlaps]) -> Matching:
+    """Match tracks to the ground truth, given the overlaps of each class."""
+    truth = BoxTable.build() if sequence.truth is None else sequence.truth
     matching = Matching(
         truth,
         tracks,
@@ -47,9 +54,8 @@ def match(sequence: Sequence, tracks: BoxTable, classes: list[str]) -> Matching:
         switched=np.zeros(len(truth), bool),
         false=np.zeros(len(tracks), bool),
     )
-    for name, overlaps in overlaps_by_class(sequence, tracks):
-        if name in classes:
-            _match_class(overlaps, matching)
+    for overlaps in classes:
+        _match_class(overlaps, matching)
     matching.false[matching.partner[matching.partner != UNMATCHED]] = False
     return matching
 

@@ -4,6 +4,7 @@ Its HOTA and IDF1 hold matrices of every true id against every track id, which t
 a long recording. These subclasses count only the pairs that overlap, and give the same figures.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_matrix, hstack, identity
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+from scipy.spatial.distance import cdist
 from trackeval.datasets import MotChallenge2DBox
 from trackeval.metrics import CLEAR, HOTA, Identity
 
@@ -27,6 +29,13 @@ def box_ious(first: NDArray[np.float64], second: NDArray[np.float64]) -> Any:
     return MotChallenge2DBox._calculate_box_ious(first, second, "x0y0x1y1")
 
 
+def ground_similarities(
+    first: NDArray[np.float64], second: NDArray[np.float64], distance: float
+) -> Any:
+    """For 3D boxes (N, 7) and (M, 7): 1 at the same place on the ground, 0 from `distance` m."""
+    return np.maximum(1 - cdist(first[:, :2], second[:, :2]) / distance, 0)
+
+
 class Overlaps:
     """The pairs of a true box and a track box that overlap. `overlaps[frame]` is its IoU matrix.
 
@@ -34,9 +43,17 @@ class Overlaps:
         truth, tracks: The boxes.
         rows: The rows of each that are scored, in ascending order.
         length: The number of frames.
+        similarity: What takes the place of IoU, if anything does.
     """
 
-    def __init__(self, truth: BoxTable, tracks: BoxTable, rows: RowPair, length: int) -> None:
+    def __init__(
+        self,
+        truth: BoxTable,
+        tracks: BoxTable,
+        rows: RowPair,
+        length: int,
+        similarity: Callable[..., Any] = box_ious,
+    ) -> None:
         self.rows, sides = rows, list(zip((truth, tracks), rows, strict=True))
         self.frames = list(zip(*(table.slices(length, kept) for table, kept in sides), strict=True))
         # Each scored box's id, renumbered from 0, and each id's number of boxes.
@@ -46,7 +63,7 @@ class Overlaps:
         self.true_sizes, self.track_sizes = np.bincount(self.true_ids), np.bincount(self.track_ids)
         pairs, ious = [np.empty((2, 0), np.int32)], [np.empty(0)]
         for true, found in self.frames:
-            iou = box_ious(truth.boxes[rows[0][true]], tracks.boxes[rows[1][found]])
+            iou = similarity(truth.boxes[rows[0][true]], tracks.boxes[rows[1][found]])
             pairs.append(np.add(iou.nonzero(), [[true.start], [found.start]], dtype=np.int32))
             ious.append(iou[iou != 0])
         self.true_boxes, self.track_boxes = np.hstack(pairs)

@@ -10,10 +10,10 @@ import numpy as np
 
 from rat_core.evaluation.running import TrackerSetup
 from rat_core.formats.results import read_results
-from rat_core.formats.sequence import Image, Sequence
+from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import Source
 from rat_core.formats.table import BoxTable
-from rat_core.formats.video import write_video
+from rat_core.formats.video import Image, write_video
 from rat_core.jobs.runner import Job
 from rat_core.progress import progress
 from rat_core.vision.drawing import Trails, blank_canvas, draw_boxes, draw_label, draw_tracks

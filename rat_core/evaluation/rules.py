@@ -1,15 +1,17 @@
 """Which boxes each benchmark scores, decided by TrackEval's own preprocessing."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from trackeval.datasets import BDD100K, Kitti2DBox, MotChallenge2DBox
 
 from rat_core.errors import InputError
-from rat_core.evaluation.metrics import Overlaps, RowPair, Rows, box_ious
+from rat_core.evaluation.metrics import Overlaps, RowPair, Rows, box_ious, ground_similarities
 from rat_core.formats.benchmarks import bdd, kitti, mot
 from rat_core.formats.sequence import Sequence
+from rat_core.formats.source import RIG
 from rat_core.formats.table import BoxTable, first_repeat
 
 _BATCH = 200  # frames preprocessed at a time, as TrackEval holds each one's IoU matrix
@@ -39,8 +41,10 @@ class _BddRules(BDD100K):  # type: ignore[misc]
 
 
 def scored_classes(benchmark: str) -> tuple[str, ...]:
-    """The classes that a benchmark scores. Plain data is scored without regard to class."""
-    by_benchmark = {"KITTI": ("car", "pedestrian"), "BDD100K": bdd.CLASSES, "plain": ("all",)}
+    """The classes that a benchmark scores. Plain data and rigs take no account of class."""
+    if benchmark in ("plain", RIG):
+        return ("all",)
+    by_benchmark = {"KITTI": ("car", "pedestrian"), "BDD100K": bdd.CLASSES}
     return by_benchmark.get(benchmark, ("pedestrian",))
 
 
@@ -61,8 +65,10 @@ def overlaps_by_class(sequence: Sequence, tracks: BoxTable) -> Iterator[tuple[st
     """Each scored class, with the overlaps of the true boxes and track boxes that count for it."""
     if sequence.truth is None:
         raise InputError(f"{sequence.name} has no ground truth")
+    by_distance = partial(ground_similarities, distance=sequence.distance)
+    similarity = by_distance if sequence.benchmark == RIG else box_ious
     for name, rows in _scored_rows(sequence, sequence.truth, tracks).items():
-        yield name, Overlaps(sequence.truth, tracks, rows, sequence.length)
+        yield name, Overlaps(sequence.truth, tracks, rows, sequence.length, similarity)
 
 
 def _scored_rows(sequence: Sequence, truth: BoxTable, tracks: BoxTable) -> dict[str, RowPair]:

@@ -3,22 +3,21 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
+import rat_core
 from rat_core.errors import InputError
+from rat_core.evaluation.fusing import track_sensors
 from rat_core.evaluation.interpolation import interpolate, save_note
 from rat_core.formats.results import results_name, write_results
 from rat_core.formats.sequence import Sequence
-from rat_core.formats.source import Source
+from rat_core.formats.source import RIG, Source
 from rat_core.formats.table import BoxTable
 from rat_core.jobs.runner import Job
 from rat_core.progress import progress
 from rat_core.tracking.settings import appearance_file
-
-if TYPE_CHECKING:
-    from rat_core.tracking.tracker import Tracker
 
 _BDD_IDS_PER_VIDEO = 10_000  # its submissions must not use an id in two videos
 
@@ -31,11 +30,13 @@ class Updatable(Protocol):
 
 @dataclass(frozen=True)
 class TrackerSetup:
-    """The keywords of a `Tracker`, and whether it is given images and camera warps."""
+    """The keywords of a tracker, and whether it is given images, camera warps and depth images."""
 
     keywords: dict[str, Any]
     camera: bool = False
     warps: bool = False
+    depth: bool = False
+    in_metres: bool = False  # a `Tracker3D`, not a `Tracker`
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -47,15 +48,16 @@ class TrackerSetup:
         """With other values for some settings."""
         return replace(self, keywords=self.keywords | settings)
 
-    def build(self) -> "Tracker":
-        """A fresh tracker."""
-        from rat_core.tracking.tracker import Tracker  # loads Numba, which scoring does not need
+    def build(self) -> Any:
+        """A fresh tracker. The first one loads Numba, which scoring does not need."""
+        return (rat_core.Tracker3D if self.in_metres else rat_core.Tracker)(**self.keywords)
 
-        return Tracker(**self.keywords)
-
-    def track(self, sequence: Sequence) -> BoxTable:
-        """A fresh tracker's results."""
-        return track_sequence(self.build(), sequence, camera=self.camera, warps=self.warps)
+    def track(self, sequence: Sequence, tracker: Any = None) -> BoxTable:
+        """The results of `tracker`, or of a fresh one."""
+        tracker = self.build() if tracker is None else tracker
+        if self.in_metres:
+            return track_sensors(tracker, sequence, images=self.camera, depths=self.depth)
+        return track_sequence(tracker, sequence, camera=self.camera, warps=self.warps)
 
 
 def track_sequence(
@@ -113,6 +115,8 @@ def tracking_jobs(
     jobs = []
     for position, source in enumerate(sources):
         form = benchmark or source.benchmark
+        if source.in_metres and form not in (source.benchmark, RIG, "plain"):
+            raise InputError(f"{form}'s results cannot hold {source.name}'s tracks in metres")
         path = folder.resolve() / results_name(source.name, form)
         offset = position * _BDD_IDS_PER_VIDEO if form == "BDD100K" else 0
         own = setup.changed({"first_id": setup.keywords.get("first_id", 1) + offset})
@@ -125,7 +129,7 @@ def _track_to_file(
     source: Source, setup: TrackerSetup, path: Path, benchmark: str, longest_gap: float | None
 ) -> str:
     sequence, tracker = source.open(), setup.build()
-    tracks = track_sequence(tracker, sequence, camera=setup.camera, warps=setup.warps)
+    tracks = setup.track(sequence, tracker)
     if longest_gap:
         tracks = interpolate(tracks, sequence, longest_gap)
         save_note(path, longest_gap)  # first, so that a crash never leaves them without it
@@ -139,5 +143,5 @@ def _track_to_file(
     }
     summary = f"{source.name}: {sequence.length} frames, {len(np.unique(tracks.ids))} tracks"
     summary += "".join(f", {text.format(value)}" for text, value in details.items() if value)
-    diagnosis = tracker.diagnosis if sequence.detections else "there are no detections"
+    diagnosis = tracker.diagnosis if any(sequence.detection_tables) else "there are no detections"
     return f"{summary}; {diagnosis}" if diagnosis else summary

@@ -10,7 +10,7 @@ import numpy as np
 
 from rat_core.errors import InputError
 from rat_core.evaluation.interpolation import interpolate, interpolation_note, saved_notes
-from rat_core.evaluation.scoring import Measurement, Scores, combine, measure
+from rat_core.evaluation.scoring import Measurement, Scores, as_scored, combine, measure
 from rat_core.formats.results import locate_results, read_results
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import Source
@@ -38,7 +38,7 @@ class SavedResults:
         tracks = read_results(self.path, sequence)
         if self.longest_gap:
             tracks = interpolate(tracks, sequence, self.longest_gap)
-        return sequence, tracks
+        return sequence, as_scored(sequence, tracks)
 
 
 Runs = dict[str, list[SavedResults]]  # by the run's name
@@ -86,7 +86,8 @@ def map_runs(
 def _measure(saved: SavedResults) -> Measurement:
     sequence, tracks = saved.open()
     measurement = measure(sequence, tracks)
-    if not saved.source.options.half and 0 < tracks.end <= sequence.length // 2:
+    may_be_half = not (saved.source.options.half or tracks.in_metres)
+    if may_be_half and 0 < tracks.end <= sequence.length // 2:
         half = sequence.second_half()
         # Results for the second half are numbered from the start, so they would pass unnoticed.
         fitting = tracks[tracks.frames < half.length]

@@ -1,19 +1,23 @@
 """Scoring tracks against ground truth: HOTA, CLEAR and identity metrics."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rat_core.errors import InputError
+from rat_core.evaluation.fusing import carried_forward
+from rat_core.evaluation.matching import match_overlaps
+from rat_core.evaluation.metric_errors import UNITS, matched_errors, median_errors
 from rat_core.evaluation.metrics import METRICS, Fields
 from rat_core.evaluation.rules import classes_to_score, overlaps_by_class, scored_classes
+from rat_core.formats.benchmarks import kitti_sensors
 from rat_core.formats.datasets import find_sources
 from rat_core.formats.results import locate_results, read_results
 from rat_core.formats.sequence import Sequence
-from rat_core.formats.source import ReadOptions
+from rat_core.formats.source import RIG, ReadOptions
 from rat_core.formats.table import BoxTable
 
 PERCENTAGES = ("HOTA", "DetA", "AssA", "MOTA", "IDF1")
@@ -30,6 +34,7 @@ class Scores:
     benchmark: str
     fields: Mapping[str, Mapping[str, Fields]]  # by sequence, then by class
     notes: tuple[str, ...] = ()  # what was interpolated or left out
+    errors: Mapping[str, float] = field(default_factory=dict)  # medians, of tracks in metres
 
     @property
     def classes(self) -> list[str]:
@@ -72,6 +77,7 @@ class Scores:
         return {
             "benchmark": self.benchmark,
             "notes": list(self.notes),
+            **({"median_errors": dict(self.errors)} if self.errors else {}),
             "combined": self.combined,
             "class_average": self.class_average,
             "classes": self.by_class,
@@ -94,7 +100,7 @@ def score(
     """Score each sequence's tracks against its ground truth.
 
     Args:
-        runs: Each sequence with its tracks, as `track_sequence` returns them.
+        runs: Each sequence with its tracks, as `track_sequence` or `track_sensors` gives them.
         classes: The classes to score. By default all; for KITTI, those that were tracked.
     """
     measurements: dict[str, Measurement] = {}
@@ -113,15 +119,29 @@ def score_folders(data: Path | str, results: Path | str, **options: Any) -> Scor
     return score((sequence, read_results(files[sequence.name], sequence)) for sequence in sequences)
 
 
+def as_scored(sequence: Sequence, tracks: BoxTable) -> BoxTable:
+    """Tracks in metres as they are scored: in KITTI's image, or at each of a rig's stamps."""
+    if not tracks.in_metres:
+        return tracks
+    if sequence.benchmark != RIG:
+        return kitti_sensors.in_image(tracks, sequence)
+    answered = np.concatenate([tracks.frames, *(sensor.frames for sensor in sequence.sensors)])
+    return carried_forward(tracks, sequence, answered)
+
+
 def measure(sequence: Sequence, tracks: BoxTable) -> Measurement:
     """Compute one sequence's metrics by class, for `combine`."""
-    fields = {}
+    tracks, fields, errors = as_scored(sequence, tracks), {}, {}
     for name, overlaps in overlaps_by_class(sequence, tracks):
         results = (result for metric in METRICS for result in metric.score(overlaps).items())
         fields[name] = {key: np.asarray(value).tolist() for key, value in results}
+        if tracks.in_metres or kitti_sensors.has_3d_box(tracks).any():
+            errors[name] = matched_errors(sequence, match_overlaps(sequence, tracks, [overlaps]))
     return {
         "benchmark": sequence.benchmark,
         "fields": fields,
+        "errors": errors,
+        "distance": sequence.distance,
         "tracked": tracks.labels,
         "frames": sequence.length,
         "unlabelled": 0 if sequence.labelled is None else int((~sequence.labelled).sum()),
@@ -149,6 +169,13 @@ def combine(
     if unlabelled := sum(each["unlabelled"] for each in measurements.values()):
         frames = sum(each["frames"] for each in measurements.values())
         notes.append(f"{unlabelled} of {frames} frames have no ground truth and are not scored.")
+    if benchmarks == [RIG]:
+        distance = next(iter(measurements.values()))["distance"]
+        notes.append(f"Similarity is 1 - distance / {distance:g} m, on the ground plane.")
+    errors = median_errors(m["errors"].get(c, {}) for m in measurements.values() for c in chosen)
+    if errors:
+        listed = ", ".join(f"{name} {value:.2f} {UNITS[name]}" for name, value in errors.items())
+        notes.append(f"Median errors of matched tracks: {listed}.")
     fields = {
         sequence: {
             name: {key: np.asarray(value) for key, value in measurement["fields"][name].items()}
@@ -156,7 +183,7 @@ def combine(
         }
         for sequence, measurement in measurements.items()
     }
-    return Scores(", ".join(benchmarks), fields, tuple(notes))
+    return Scores(", ".join(benchmarks), fields, tuple(notes), errors)
 
 
 def _combine(method: str, parts: Mapping[str, Fields]) -> Fields:

@@ -153,7 +153,8 @@ def _track_and_measure(source: Source, setup: TrackerSetup) -> Measurement:
         raise InputError(f"{sequence.name} has no ground truth to tune against")
     measurement = measure(sequence, setup.track(sequence))
     # The detections decide which classes count, so that no trial gains by dropping a hard one.
-    return measurement | {"tracked": sequence.detections.labels if sequence.detections else []}
+    labels = {label for table in sequence.detection_tables for label in table.labels}
+    return measurement | {"tracked": sorted(labels)}
 
 
 def _part(source: Source, title: str, first_third: int, end_third: int) -> Source:

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from rat_core.errors import InputError
+from rat_core.formats import rig
 from rat_core.formats.bags.folder import is_bag, name_bags
 from rat_core.formats.benchmarks import bdd, kitti, mot
 from rat_core.formats.sequence import Sequence, regular_stamps
-from rat_core.formats.source import ReadOptions, Source, visible_files
+from rat_core.formats.source import RIG, ReadOptions, Source, visible_files
 from rat_core.formats.text import plain
 
 
@@ -24,8 +25,12 @@ def find_sources(path: Path | str, options: ReadOptions | None = None) -> list[S
     if not sources:
         inner = [entry.name for entry in visible_files(path) if _holds_sequences(entry)]
         hint = f"try one of its folders: {', '.join(inner)}"
-        expected = "expected MOTChallenge, DanceTrack, KITTI, BDD100K, CSV or ROS 2 bags"
+        expected = "expected MOTChallenge, DanceTrack, KITTI, BDD100K, rigs, CSV or ROS 2 bags"
         raise InputError(f"no sequences in {path}; {hint if inner else expected}")
+    if options.in_metres and sources[0].benchmark not in ("KITTI", RIG):
+        raise InputError(f"{path} is not KITTI or a rig, so it has no sensors or boxes in metres")
+    if options.benchmark and sources[0].in_metres and options.benchmark != sources[0].benchmark:
+        raise InputError(f"boxes in metres are not scored by {options.benchmark}'s rules")
     name, count = Counter(source.name for source in sources).most_common(1)[0]
     if count > 1:
         raise InputError(f"{path} holds {count} sequences called {name}; rename all but one")
@@ -43,7 +48,7 @@ def open_sequences(path: Path | str, **options: Any) -> list[Sequence]:
 def _recognise(path: Path, options: ReadOptions) -> list[Source]:
     if is_bag(path):
         return _find_bags(path, options)
-    finders = (kitti.find, mot.find, bdd.find, plain.find, _find_bags)
+    finders = (kitti.find, rig.find, mot.find, bdd.find, plain.find, _find_bags)
     return next(filter(None, (find(path, options) for find in finders)), [])
 
 

@@ -4,14 +4,15 @@ from pathlib import Path
 
 from rat_core.errors import InputError
 from rat_core.files import atomic_path
+from rat_core.formats import rig
 from rat_core.formats.bags.folder import bag_name, is_bag
-from rat_core.formats.benchmarks import bdd, kitti, mot
+from rat_core.formats.benchmarks import bdd, kitti, kitti_sensors, mot
 from rat_core.formats.sequence import Sequence
-from rat_core.formats.source import Source, visible_files
+from rat_core.formats.source import RIG, Source, visible_files
 from rat_core.formats.table import BoxTable
 from rat_core.formats.text import plain
 
-_FORMATS = {"KITTI": kitti, "BDD100K": bdd, "plain": plain}
+_FORMATS = {"KITTI": kitti, "BDD100K": bdd, "plain": plain, RIG: rig}
 
 
 def results_name(name: str, benchmark: str) -> str:
@@ -21,12 +22,20 @@ def results_name(name: str, benchmark: str) -> str:
 
 def write_results(path: Path, tracks: BoxTable, sequence: Sequence, benchmark: str) -> None:
     """Write one sequence's tracks in a benchmark's format."""
+    if tracks.in_metres and benchmark == "plain":
+        benchmark = RIG
+    elif tracks.in_metres and benchmark != RIG:
+        tracks = kitti_sensors.in_image(tracks, sequence)
     with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         file.writelines(_FORMATS.get(benchmark, mot).results_text(tracks, sequence))
 
 
 def read_results(path: Path, sequence: Sequence) -> BoxTable:
     """Read one sequence's tracks: a bag, JSON, CSV with a header, or the benchmark's own text."""
+    if sequence.benchmark == RIG:
+        if path.suffix.lower() == kitti.SUFFIX and kitti_sensors.is_kitti(sequence):
+            return kitti_sensors.in_fixed_frame(kitti.read_results(path, sequence), sequence)
+        return rig.read_results(path, sequence)
     if is_bag(path):
         from rat_core.formats.bags.sequence import read_bag_tracks
 

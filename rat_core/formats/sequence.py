@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+import heapq
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise, repeat
 from typing import NamedTuple
 
@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rat_core.errors import InputError
+from rat_core.formats.sensors import Sensor, SensorFrame
+from rat_core.formats.source import DISTANCE
 from rat_core.formats.table import BoxTable
-
-Image = NDArray[np.uint8]
-# Takes ascending frame indices; gives a BGR image, or None, for each.
-ImageReader = Callable[[Iterable[int]], Iterator[Image | None]]
+from rat_core.formats.video import Image, ImageReader, selected_images
 
 MAX_FRAMES = 1_000_000  # nine hours at 30 Hz; a larger frame number is a timestamp or a typo
 
@@ -35,7 +34,10 @@ class SequenceFrame(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sequence:
-    """A recording: its detections, and any ground truth, images and camera motion."""
+    """A recording: its detections, and any ground truth, images and camera motion.
+
+    One that is tracked in metres has `sensors`, and a frame for each stamp that any of them has.
+    """
 
     name: str
     length: int
@@ -50,6 +52,8 @@ class Sequence:
     # Per frame; None means all. In a bag, detections and labels need not come at the same times.
     observed: NDArray[np.bool_] | None = None  # the detector ran on it
     labelled: NDArray[np.bool_] | None = None  # the ground truth covers it, so it is scored
+    sensors: tuple[Sensor, ...] = ()
+    distance: float = DISTANCE  # m; a rig's tracks this far from the truth have a similarity of 0
 
     @property
     def frame_numbers(self) -> NDArray[np.int64]:
@@ -96,11 +100,36 @@ class Sequence:
                 self.warps[index] if warps and self.warps is not None else None,
             )
 
+    def sensor_frames(self, *, images: bool = False, depths: bool = False) -> Iterator[SensorFrame]:
+        """Every sensor's frames in stamp order. At one stamp, 3D boxes come before cameras."""
+        sensors = [sensor for sensor in self.sensors if sensor.detections is not None]
+        if not sensors:
+            raise InputError(f"{self.name}: no sensor has a file of detections")
+        if images and not any(sensor.images for sensor in sensors):
+            raise InputError(f"{self.name}: --camera needs a tracked camera that has images")
+        if depths and not any(sensor.depths for sensor in sensors):
+            raise InputError(f"{self.name}: --depth needs a tracked camera that has depth images")
+        streams = (sensor.read(self.times, images=images, depths=depths) for sensor in sensors)
+        return heapq.merge(*streams, key=lambda frame: (frame.index, frame.camera is not None))
+
+    @property
+    def detection_tables(self) -> list[BoxTable]:
+        """The detections that are tracked: each sensor's, or else the sequence's own."""
+        tables = [sensor.detections for sensor in self.sensors] or [self.detections]
+        return [table for table in tables if table is not None]
+
+    def with_detections(self, change: Callable[[BoxTable], BoxTable]) -> Sequence:
+        """With `change` applied to its detections, and to each sensor's."""
+
+        def changed(table: BoxTable | None) -> BoxTable | None:
+            return None if table is None else change(table)
+
+        sensors = (replace(each, detections=changed(each.detections)) for each in self.sensors)
+        return replace(self, detections=changed(self.detections), sensors=tuple(sensors))
+
     def min_score(self, lowest: float) -> Sequence:
         """Without the detections that score under `lowest`."""
-        if self.detections is None:
-            return self
-        return replace(self, detections=self.detections[self.detections.scores >= lowest])
+        return self.with_detections(lambda table: table[table.scores >= lowest])
 
     def every(self, step: int) -> Sequence:
         """Only the first frame and every `step`th after it."""
@@ -122,23 +151,18 @@ class Sequence:
             stamps=None if self.stamps is None else self.stamps[kept],
             detections=None if self.detections is None else self.detections.in_frames(kept),
             truth=None if self.truth is None else self.truth.in_frames(kept),
-            images=self.images and partial(_selected_images, self.images, kept),
+            images=selected_images(self.images, kept),
             warps=None if self.warps is None else _chained_warps(self.warps, kept),
             numbers=self.frame_numbers[kept],
             observed=None if self.observed is None else self.observed[kept],
             labelled=None if self.labelled is None else self.labelled[kept],
+            sensors=tuple(sensor.in_frames(kept) for sensor in self.sensors),
         )
 
 
 def regular_stamps(length: int, rate: float | None) -> NDArray[np.float64] | None:
     """Stamps from 0 at a steady rate, or None if the rate is unknown."""
     return None if rate is None else np.arange(length) / rate
-
-
-def _selected_images(
-    images: ImageReader, kept: NDArray[np.int64], indices: Iterable[int]
-) -> Iterator[Image | None]:
-    return images(int(kept[index]) for index in indices)
 
 
 def _chained_warps(warps: NDArray[np.float64], kept: NDArray[np.int64]) -> NDArray[np.float64]:

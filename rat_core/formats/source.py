@@ -14,6 +14,8 @@ if TYPE_CHECKING:  # `rat --help` imports this module, and must not wait for Num
     from rat_core.formats.sequence import Sequence
 
 BENCHMARKS = ("MOT15", "MOT16", "MOT17", "MOT20", "DanceTrack", "KITTI", "BDD100K", "plain")
+RIG = "rig"  # the benchmark of a recording whose ground truth and results are in metres
+DISTANCE = 4.0  # m
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class ReadOptions:
     min_score: float | None = None
     label: str | None = None  # the class of detections that name none
     benchmark: str | None = None
+    lidar: str | None = None  # KITTI's 3D detections: a name under det3d/, a folder or a file
+    fuse: bool = False  # KITTI's camera detections as well as those
+    sensors: tuple[str, ...] | None = None  # the only sensors to track in metres
+    distance: float | None = None  # m; score on the ground plane, with a similarity of 0 from here
+    with_embeddings: bool = True
     with_detections: bool = True
     with_truth: bool = True
     with_warps: bool = True
@@ -35,6 +42,15 @@ class ReadOptions:
             raise InputError(f"--fps must be a positive number, not {self.fps}")
         if self.min_score is not None and math.isnan(self.min_score):
             raise InputError("--min-score must be a number, not nan")
+        if self.distance is not None and not 0 < self.distance < math.inf:
+            raise InputError(f"--distance must be a positive number, not {self.distance}")
+        if self.fuse and not self.lidar:
+            raise InputError("--fuse adds KITTI's camera to its lidar; name that with --lidar")
+
+    @property
+    def in_metres(self) -> bool:
+        """Whether the options ask for sensors in a fixed frame."""
+        return bool(self.lidar or self.sensors or self.distance)
 
 
 @dataclass(frozen=True)
@@ -47,14 +63,21 @@ class Source:
     reader: Callable[[ReadOptions], Sequence]
     options: ReadOptions
 
+    @property
+    def in_metres(self) -> bool:
+        """Whether the sequence has sensors, and so is one for `Tracker3D`."""
+        return self.benchmark == RIG or self.options.in_metres
+
     def open(self) -> Sequence:
         """Read the sequence."""
         options = self.options
         sequence = replace(self.reader(options), name=self.name)
         if options.benchmark:
             sequence = replace(sequence, benchmark=options.benchmark)
-        if options.label and sequence.detections is not None:
-            sequence = replace(sequence, detections=sequence.detections.labelled(options.label))
+        if options.distance:
+            sequence = replace(sequence, distance=options.distance)
+        if label := options.label:
+            sequence = sequence.with_detections(lambda table: table.labelled(label))
         if options.min_score is not None:
             sequence = sequence.min_score(options.min_score)
         return sequence.second_half() if options.half else sequence

@@ -18,11 +18,11 @@ class BoxTable:
     """One row per box, sorted by frame. In ground truth, a score of 0 means "not scored"."""
 
     frames: NDArray[np.int64]  # index into the sequence, from 0
-    boxes: NDArray[np.float64]  # (N, 4): x1, y1, x2, y2 in pixels
+    boxes: NDArray[np.float64]  # (N, 4): x1, y1, x2, y2 in pixels; or (N, 7) in metres
     scores: NDArray[np.float64]
     ids: NDArray[np.int64]
     classes: NDArray[np.str_]  # "" is unknown
-    extras: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # each (N, ...)
 
     @classmethod
     def build(
@@ -32,10 +32,10 @@ class BoxTable:
         scores: ArrayLike | None = None,
         ids: ArrayLike | None = None,
         classes: ArrayLike | None = None,
-        extras: Mapping[str, NDArray[np.float64]] | None = None,
+        extras: Mapping[str, NDArray[Any]] | None = None,
     ) -> BoxTable:
-        """A table from frames (N,) in any order, boxes (N, 4), and columns (N,) or scalars."""
-        frames = np.asarray(frames, np.int64)
+        """A table from frames (N,) in any order, boxes (N, 4 or 7), and columns (N,) or scalars."""
+        frames, boxes = np.asarray(frames, np.int64), np.asarray(boxes, np.float64)
 
         def column(values: Any, default: Any, dtype: type) -> NDArray[Any]:
             given: NDArray[Any] = np.asarray(default if values is None else values, dtype)
@@ -43,7 +43,7 @@ class BoxTable:
 
         table = cls(
             frames,
-            np.asarray(boxes, np.float64).reshape(len(frames), 4),
+            boxes.reshape(len(frames), 7 if boxes.shape[-1] == 7 else 4),
             column(scores, 1.0, np.float64),
             column(ids, NO_ID, np.int64),
             column(classes, "", np.str_),
@@ -79,9 +79,11 @@ class BoxTable:
 
     @classmethod
     def concatenate(cls, tables: list[BoxTable]) -> BoxTable:
-        """The rows of all the tables, without their extras."""
+        """The rows of all the tables, with the extras that they share."""
         names = ("frames", "boxes", "scores", "ids", "classes")
         columns: list[Any] = [np.concatenate([getattr(t, name) for t in tables]) for name in names]
+        shared = [name for name in tables[0].extras if all(name in t.extras for t in tables)]
+        columns.append({name: np.concatenate([t.extras[name] for t in tables]) for name in shared})
         return cls.build(*columns)
 
     def __len__(self) -> int:
@@ -96,6 +98,11 @@ class BoxTable:
             self.classes[rows],
             {name: column[rows] for name, column in self.extras.items()},
         )
+
+    @property
+    def in_metres(self) -> bool:
+        """Whether the boxes are 3D: centre x, y, z, length, width, height and yaw."""
+        return bool(self.boxes.shape[1] == 7)
 
     @property
     def end(self) -> int:

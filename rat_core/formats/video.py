@@ -1,17 +1,22 @@
 """Images in and out: folders of pictures, and video files."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rat_core.errors import InputError
 from rat_core.files import atomic_path
-from rat_core.formats.sequence import Image, ImageReader
 from rat_core.formats.source import visible_files
+
+Image = NDArray[np.uint8]
+# Takes ascending frame indices; gives an image, or None, for each. Colour images are BGR.
+ImageReader = Callable[[Iterable[int]], Iterator[Any]]
 
 _PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
 _CODECS = {".mp4": "mp4v", ".avi": "MJPG", ".mkv": "mp4v", ".mov": "mp4v", ".webm": "VP80"}
@@ -33,12 +38,30 @@ def picture_reader(pictures: dict[int, Path]) -> ImageReader | None:
     return partial(_read_pictures, pictures) if pictures else None
 
 
+def depth_reader(pictures: dict[int, Path]) -> ImageReader | None:
+    """A reader of 16-bit pictures of millimetres as depth images in metres, or None."""
+    return partial(_read_pictures, pictures, depth=True) if pictures else None
+
+
+def selected_images(images: ImageReader | None, kept: NDArray[np.int64]) -> ImageReader | None:
+    """A reader of only the frames `kept`, renumbered from 0."""
+    return images and partial(_read_selected, images, kept)
+
+
+def _read_selected(
+    images: ImageReader, kept: NDArray[np.int64], indices: Iterable[int]
+) -> Iterator[Any]:
+    return images(int(kept[index]) for index in indices)
+
+
 def video_reader(path: Path) -> ImageReader:
     """A reader of a video's frames."""
     return partial(_read_video, path)
 
 
-def _read_pictures(pictures: dict[int, Path], indices: Iterable[int]) -> Iterator[Image | None]:
+def _read_pictures(
+    pictures: dict[int, Path], indices: Iterable[int], depth: bool = False
+) -> Iterator[Any]:
     import cv2
 
     for index in indices:
@@ -46,10 +69,16 @@ def _read_pictures(pictures: dict[int, Path], indices: Iterable[int]) -> Iterato
             yield None
             continue
         data = np.fromfile(pictures[index], np.uint8)
-        image = cv2.imdecode(data, cv2.IMREAD_COLOR) if len(data) else None
+        image = (
+            cv2.imdecode(data, cv2.IMREAD_ANYDEPTH if depth else cv2.IMREAD_COLOR)
+            if len(data)
+            else None
+        )
         if image is None:
             raise InputError(f"{pictures[index]}: not a readable image")
-        yield np.asarray(image, np.uint8)
+        if depth and image.dtype != np.uint16:
+            raise InputError(f"{pictures[index]}: a depth image must be 16-bit, in millimetres")
+        yield image / np.float32(1000) if depth else image
 
 
 def _read_video(path: Path, indices: Iterable[int]) -> Iterator[Image | None]:

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from rat_core.formats.sequence import Image, Sequence
+from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable
+from rat_core.formats.video import Image
 from rat_core.simulation.clips import simulate_drive
 
 # Objects below these limits, which follow KITTI's, are not scored.

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from rat_core.evaluation.matching import UNMATCHED, Matching, match
 from rat_core.evaluation.overlay import FALSE, MISSED, SWITCH
 from rat_core.evaluation.saved_runs import SavedResults
-from rat_core.formats.sequence import Image, Sequence
+from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable
+from rat_core.formats.video import Image
 from rat_core.vision.drawing import draw_boxes
 
 WORST = 6  # failures of each kind that are kept

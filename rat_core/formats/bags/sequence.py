@@ -17,8 +17,9 @@ from rat_core.formats.bags.images import ImageTopic
 from rat_core.formats.bags.info import with_info
 from rat_core.formats.bags.storage import BagReader
 from rat_core.formats.messages.stamps import STAMP_TOLERANCE_NS
-from rat_core.formats.sequence import Image, Sequence
+from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import NO_ID, BoxTable
+from rat_core.formats.video import Image
 
 _TOLERANCE = STAMP_TOLERANCE_NS / 10**9
 _FRAME_TOLERANCE = 0.25  # of the frame period: truth and images may be stamped by another node

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,11 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rat_core.errors import InputError
+from rat_core.formats.benchmarks import kitti_sensors
+from rat_core.formats.benchmarks.kitti_sensors import BOX_3D, CAMERA, LIDAR
+from rat_core.formats.boxes3d import wrapped
+from rat_core.formats.sensors import choose_sensors
 from rat_core.formats.sequence import MAX_FRAMES, Sequence, regular_stamps
 from rat_core.formats.source import ReadOptions, Source, visible_files
 from rat_core.formats.table import BoxTable
 from rat_core.formats.text.columns import BoxFile, Layout
-from rat_core.formats.text.rows import read_text
+from rat_core.formats.text.rows import TextTable, read_text
 from rat_core.formats.video import numbered_pictures, picture_reader
 
 SUFFIX = ".txt"
@@ -26,15 +31,17 @@ _SYNONYMS = {"person_sitting": "person", "car_2": "car"}
 _FOLDER_WORDS = {"ped": "pedestrian", "person": "pedestrian", "cyc": "cyclist"} | {
     name: name for name in ("car", "van", "truck", "pedestrian", "cyclist", "tram")
 }
-_BOX_3D = ("height3d", "width3d", "length3d", "x3d", "y3d", "z3d", "rotation3d")
 _CORNERS = ("left", "top", "right", "bottom")
 _LABELS = Layout(
-    ("frame", "id", "class", "truncation", "occlusion", "alpha", *_CORNERS, *_BOX_3D, "score"),
+    ("frame", "id", "class", "truncation", "occlusion", "alpha", *_CORNERS, *BOX_3D, "score"),
     required=10,
 )
 _DETECTIONS = Layout(("frame", *_CORNERS, "score"), required=6)
-_AB3DMOT = Layout(("frame", "class", *_CORNERS, "score", *_BOX_3D, "alpha"), required=15)
+_AB3DMOT = Layout(("frame", "class", *_CORNERS, "score", *BOX_3D, "alpha"), required=15)
 _AB3DMOT_CLASSES = np.array(["pedestrian", "car", "cyclist"])  # numbered from 1
+_UNKNOWN_3D = (-1, -1, -1, -1000, -1000, -1000, -10, -10)  # the box, then alpha
+
+Files = dict[Path, str]  # of detections, each with the class that its folder's name gives
 
 
 def find(path: Path, options: ReadOptions) -> list[Source]:
@@ -42,31 +49,33 @@ def find(path: Path, options: ReadOptions) -> list[Source]:
     one_file = path.parent.name == "label_02" and path.is_file()
     root = path.parent.parent if one_file else path
     seqmaps = sorted(root.glob("evaluate_tracking.seqmap*"))
-    if not (seqmaps or any((root / part).is_dir() for part in ("label_02", "image_02"))):
+    if not (seqmaps or any((root / part).is_dir() for part in ("label_02", "image_02", "oxts"))):
         return []
     lengths = _stated_lengths(seqmaps)
     try:
         # Without a seqmap, the detections are needed to find the lengths.
-        folders = (
-            _detection_folders(root, options) if options.with_detections or not lengths else {}
-        )
+        folders = _sensor_folders(root, options) if options.with_detections or not lengths else {}
     except InputError:
         if options.with_detections:
             raise
         folders = {}
     files = visible_files(root / "label_02", ".txt") or visible_files(root / "image_02")
+    files = files or visible_files(root / "oxts", ".txt")
     names = [path.stem] if one_file else sorted(lengths) or [file.stem for file in files]
-    if len(names) > 1 and any(place.is_file() for place in folders):
-        raise InputError(f"{options.detections} is one file, but {root} has several sequences")
+    single = [place for places in folders.values() for place in places if place.is_file()]
+    if len(names) > 1 and single:
+        raise InputError(f"{single[0]} is one file, but {root} has several sequences")
     sources = []
     for name in names:
         detections = {
-            place if place.is_file() else place / f"{name}.txt": label
-            for place, label in folders.items()
+            sensor: {p if p.is_file() else p / f"{name}.txt": label for p, label in places.items()}
+            for sensor, places in folders.items()
         }
         # Results are named like every other file of the sequence, and must replace none of them.
         namesakes = [root / part / f"{name}.txt" for part in ("label_02", "calib", "oxts")]
-        own = (*namesakes, root / "det", root / "image_02" / name, *detections, *seqmaps)
+        pictures = [root / part / name for part in ("image_02", "depth_02")]
+        tracked = [file for each in detections.values() for file in each]
+        own = (*namesakes, root / "det", root / "det3d", *pictures, *tracked, *seqmaps)
         reader = partial(_read, root, name, lengths.get(name), detections)
         sources.append(Source(name, "KITTI", own, reader, options))
     return sources
@@ -77,7 +86,7 @@ def read_results(path: Path, sequence: Sequence) -> BoxTable:
     file = BoxFile(path, _LABELS)
     frames, classes = file.frames(0, sequence.length), _classes(file)
     ids, boxes = file.identities(frames, among=classes != "dontcare")
-    table = BoxTable.build(frames, boxes, file.scores(), ids, classes)
+    table = BoxTable.build(frames, boxes, file.scores(), ids, classes, _boxes_3d(file))
     return table[table.classes != "dontcare"]
 
 
@@ -88,33 +97,48 @@ def results_text(tracks: BoxTable, sequence: Sequence) -> Iterator[str]:
     if unknown:
         found = f"the class {unknown[0]!r}" if unknown[0] else "no class (give one with --label)"
         raise InputError(f"{sequence.name}: tracks have {found}; KITTI's are {', '.join(CLASSES)}")
-    rows = zip(
-        tracks.frames, tracks.ids, classes, tracks.boxes.tolist(), tracks.scores, strict=True
-    )
-    for frame, track, label, (x1, y1, x2, y2), score in rows:
-        yield (
-            f"{frame} {track} {label.capitalize()} -1 -1 -10 {x1:.10g} {y1:.10g} {x2:.10g} "
-            f"{y2:.10g} -1 -1 -1 -1000 -1000 -1000 -10 {score:.6g}\n"
-        )
+    solids = np.broadcast_to(np.array(_UNKNOWN_3D, float), (len(tracks), len(_UNKNOWN_3D)))
+    if kitti_sensors.has_3d_box(tracks).any():
+        *_, x, _, z, rotation = columns = [tracks.extras[name] for name in BOX_3D]
+        solids = np.column_stack([*columns, wrapped(rotation - np.arctan2(x, z))]).round(4)
+    boxes = np.hstack([tracks.boxes, solids]).tolist()
+    rows = zip(tracks.frames, tracks.ids, classes, boxes, tracks.scores, strict=True)
+    for frame, track, label, (*box, alpha), score in rows:
+        numbers = " ".join(f"{value:.10g}" for value in (alpha, *box))
+        yield f"{frame} {track} {label.capitalize()} -1 -1 {numbers} {score:.6g}\n"
 
 
-def _detection_folders(root: Path, options: ReadOptions) -> dict[Path, str]:
+def _sensor_folders(root: Path, options: ReadOptions) -> dict[str, Files]:
+    """The folders of detections for each sensor that is tracked."""
+    available = [LIDAR, CAMERA] if options.lidar else [CAMERA]
+    asked = options.sensors or ((LIDAR,) if options.lidar and not options.fuse else None)
+    if asked and LIDAR in asked and not options.lidar:
+        raise InputError(f"name the lidar's detections under {root / 'det3d'} with --lidar")
+    chosen = choose_sensors(available, asked, root.name)
+    if options.detections and CAMERA not in chosen:
+        raise InputError("--detections names the camera's detections; add --fuse to track them")
+    places = {LIDAR: (root / "det3d", options.lidar), CAMERA: (root / "det", options.detections)}
+    folders = {sensor: _detection_folders(*places[sensor], options.label) for sensor in chosen}
+    if (options.lidar or options.sensors) and (empty := [s for s in chosen if not folders[s]]):
+        raise InputError(f"the {empty[0]} has no detections under {places[empty[0]][0]}")
+    return folders
+
+
+def _detection_folders(parent: Path, which: str | None, label: str | None) -> Files:
     """The folders to track, each with the class that its name gives, if any."""
-    if options.detections:
-        places = (base / options.detections for base in (root / "det", root, Path.cwd()))
-        top = next((place for place in places if place.exists()), None)
-        if top is None:
-            known = ", ".join(folder.name for folder in visible_files(root / "det")) or "nothing"
-            raise InputError(f"no detections at {options.detections}; {root / 'det'} holds {known}")
-    else:
-        top = root / "det"
+    places = (base / which for base in (parent, parent.parent, Path.cwd())) if which else ()
+    top = next((place for place in places if place.exists()), None) if which else parent
+    if top is None:
+        known = ", ".join(folder.name for folder in visible_files(parent)) or "nothing"
+        raise InputError(f"no detections at {which}; {parent} holds {known}")
     if top.is_file() or visible_files(top, ".txt"):
-        return {top: options.label or _class_named(top.parent if top.is_file() else top)}
+        return {top: label or _class_named(top.parent if top.is_file() else top)}
     folders = {folder: _class_named(folder) for folder in visible_files(top) if folder.is_dir()}
     labels = list(folders.values())
     if len(labels) > 1 and (len(set(labels)) < len(labels) or "" in labels):
         known = ", ".join(folder.name for folder in folders)
-        raise InputError(f"{top} is not one folder per class; choose with --detections: {known}")
+        option = "--detections" if parent.name == "det" else "--lidar"
+        raise InputError(f"{top} is not one folder per class; choose with {option}: {known}")
     return folders
 
 
@@ -140,58 +164,88 @@ def _stated_lengths(seqmaps: list[Path]) -> dict[str, int]:
 
 
 def _read(
-    root: Path, name: str, stated: int | None, files: dict[Path, str], options: ReadOptions
+    root: Path, name: str, stated: int | None, files: dict[str, Files], options: ReadOptions
 ) -> Sequence:
-    tables = []
-    for path, label in files.items():
-        if not path.is_file():
-            raise InputError(f"{name}: there are no detections at {path}")
-        tables.append(_read_detections(path, stated).labelled(label))
+    tables = {
+        sensor: _read_sensor(name, own, stated, sensor == LIDAR)
+        for sensor, own in files.items()
+        if own
+    }
     labels = root / "label_02" / f"{name}.txt"
     wanted = labels.is_file() and (options.with_truth or stated is None)
     truth = _read_truth(labels, stated) if wanted else None
     pictures = numbered_pictures(root / "image_02" / name, first=0)
-    length = stated or max([len(pictures), truth.end if truth else 0, *(t.end for t in tables)])
-    return Sequence(
+    ends = [len(pictures), truth.end if truth else 0, *(table.end for table in tables.values())]
+    if not stated and (oxts := root / "oxts" / f"{name}.txt").is_file():
+        ends.append(len(TextTable(oxts)))
+    length = stated or max(ends)
+    sequence = Sequence(
         name=name,
         length=length,
         stamps=regular_stamps(length, options.fps or RATE),
-        detections=BoxTable.concatenate(tables) if tables else None,
+        detections=tables.get(CAMERA),
         truth=truth,
         benchmark="KITTI",
         images=picture_reader(pictures),
         numbers=np.arange(length),
     )
+    if not options.in_metres:
+        return sequence
+    sensors = kitti_sensors.read_sensors(root, sequence)
+    sensors = tuple(replace(sensor, detections=tables.get(sensor.name)) for sensor in sensors)
+    sequence = replace(sequence, sensors=sensors)
+    return kitti_sensors.as_rig(sequence) if options.distance else sequence
 
 
-def _read_detections(path: Path, length: int | None) -> BoxTable:
+def _read_sensor(name: str, files: Files, length: int | None, in_metres: bool) -> BoxTable:
+    tables = []
+    for path, label in files.items():
+        if not path.is_file():
+            raise InputError(f"{name}: there are no detections at {path}")
+        file, classes = _open_detections(path)
+        if in_metres and len(file.text) and "rotation3d" not in file:
+            raise file.text.error(0, "expected 3D boxes, in label rows or AB3DMOT's 15 columns")
+        extras = {name: file.numbers(name) for name in BOX_3D if in_metres}
+        table = file.detections(file.frames(0, length), classes, extras).labelled(label)
+        if in_metres and len(table) and not kitti_sensors.has_3d_box(table).any():
+            raise InputError(f"{path}: no row has a 3D box")
+        tables.append(kitti_sensors.in_lidar_frame(table) if in_metres else table)
+    table = BoxTable.concatenate(tables)
+    return replace(table, classes=np.char.lower(table.classes))
+
+
+def _open_detections(path: Path) -> tuple[BoxFile, NDArray[np.str_]]:
+    """A file in any of the layouts in use, and its rows' classes."""
     file = BoxFile(path, _LABELS, _DETECTIONS)
     classes = file.classes()
     # A label row has a class name in its third column, where other formats have a number.
     is_label = file.layout is _LABELS and all(name[:1].isalpha() for name in set(classes.flat))
     if file.header or is_label or file.text.width <= _DETECTIONS.required:
-        return file.detections(file.frames(0, length), classes)
+        return file, classes
     if file.text.width != _AB3DMOT.required:
         expected = "frame,x1,y1,x2,y2,score, a label row, AB3DMOT's 15 columns, or a header"
         raise file.text.error(0, f"expected {expected}")
     file = BoxFile(path, _AB3DMOT)
     numbers = file.whole_numbers("class")
     file.require(np.isin(numbers, [1, 2, 3]), "class", "AB3DMOT's classes are 1 to 3, not {}")
-    return file.detections(file.frames(0, length), _AB3DMOT_CLASSES[numbers - 1])
+    return file, _AB3DMOT_CLASSES[numbers - 1]
 
 
 def _read_truth(path: Path, length: int | None) -> BoxTable:
     file = BoxFile(path, _LABELS)
     frames, classes = file.frames(0, length), _classes(file)
     ids, boxes = file.identities(frames, among=classes != "dontcare")
-    names = ["truncation", "occlusion", *(name for name in _BOX_3D if name in file)]
-    extras = {name: file.numbers(name) for name in names}
+    extras = {name: file.numbers(name) for name in ("truncation", "occlusion")} | _boxes_3d(file)
     scored = (
         (np.trunc(extras["occlusion"]) <= MAX_OCCLUSION)
         & (np.trunc(extras["truncation"]) <= MAX_TRUNCATION)
         & (classes != "dontcare")
     )
     return BoxTable.build(frames, boxes, scored, ids, classes, extras)
+
+
+def _boxes_3d(file: BoxFile) -> dict[str, NDArray[np.float64]]:
+    return {name: file.numbers(name) for name in BOX_3D if name in file}
 
 
 def _classes(file: BoxFile) -> NDArray[np.str_]:

@@ -4,6 +4,7 @@ import re
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -32,7 +33,18 @@ _HEADINGS = {
     "truncation": "truncation truncated",
     "occlusion": "occlusion occluded",
 }
-_BOX_PREFIX = re.compile(r"^(?:bounding)?(?:bbox|box|bb|rect|roi|detection|det)(?:2d)?")
+_METRIC_HEADINGS = {name: _HEADINGS[name] for name in ("stamp", "id", "score", "class")} | {
+    "x": "x cx centerx xcenter tx",
+    "y": "y cy centery ycenter ty",
+    "z": "z cz centerz zcenter tz",
+    "length": "length l sizex dx",
+    "width": "width w sizey dy",
+    "height": "height h sizez dz",
+    "yaw": "yaw heading theta rotationz",
+    **{f"v{axis}": f"v{axis} velocity{axis} vel{axis}" for axis in "xyz"},
+    **{f"q{axis}": f"q{axis} quat{axis} orientation{axis}" for axis in "xyzw"},
+}
+_BOX_PREFIX = re.compile(r"^(?:bounding)?(?:bbox|box|bb|rect|roi|detection|det)(?:[23]d)?")
 _SECONDS_PER_UNIT = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _CORNERS = ["left", "top", "right", "bottom"]
 _CENTRE_AND_SIZE = ["centre_x", "centre_y", "width", "height"]
@@ -48,18 +60,65 @@ class Layout:
     required: int
 
 
+@dataclass(frozen=True)
+class RowKind:
+    """What a file's rows hold: its columns' headings, and the sets of them that make a row."""
+
+    headings: dict[str, str]
+    forms: tuple[list[str], ...]
+    example: str  # a header
+
+    def named_columns(self, header: list[str]) -> dict[str, int]:
+        """The place of each column that the header names."""
+        plain = [_name_and_unit(heading)[0] for heading in header]
+        prefixed = [_BOX_PREFIX.sub("", name) if _BOX_PREFIX.match(name) else "" for name in plain]
+        columns = {}
+        for name, headings in self.headings.items():
+            # Beside bb_left or bbox_width, a plain x or width belongs to the world or the image.
+            order = (prefixed, plain) if any(name in f for f in self.forms) else (plain, prefixed)
+            found = [given.index(h) for given in order for h in headings.split() if h in given]
+            if found:
+                columns[name] = found[0]
+        return columns
+
+    def form(self, columns: dict[str, int]) -> list[str]:
+        """The first form whose columns are all there; empty if there is none."""
+        return next((form for form in self.forms if set(form) <= set(columns)), [])
+
+    def fits(self, header: list[str]) -> bool:
+        """Whether a header names one of the forms."""
+        return bool(self.form(self.named_columns(header)))
+
+
+IMAGE_BOXES = RowKind(
+    _HEADINGS, (_CORNERS, _CENTRE_AND_SIZE, _CORNER_AND_SIZE), "frame,x1,y1,x2,y2,score"
+)
+BOXES_3D = RowKind(
+    _METRIC_HEADINGS,
+    (["x", "y", "z", "length", "width", "height", "yaw"],),
+    "stamp,x,y,z,length,width,height,yaw",
+)
+POSES = RowKind(
+    _METRIC_HEADINGS, (["x", "y", "z", "qx", "qy", "qz", "qw"],), "stamp,x,y,z,qx,qy,qz,qw"
+)
+
+
 class BoxFile:
-    """A text file with a box on each row.
+    """A text file with a box, or a pose, on each row.
 
     Args:
         path: The file.
         layouts: Without a header, the first one that the rows are wide enough for applies.
+        kind: What the rows hold.
     """
 
-    def __init__(self, path: Path, *layouts: Layout) -> None:
-        self.text = TextTable(path)
-        self.header = next(filter(_names_a_box, self.text.headings()), [])
-        self.columns = _named_columns(self.header)
+    def __init__(self, path: Path, *layouts: Layout, kind: RowKind = IMAGE_BOXES) -> None:
+        self.text, self.kind = TextTable(path), kind
+        self.header = next(filter(kind.fits, self.text.headings()), [])
+        self.columns = kind.named_columns(self.header)
+        if kind is IMAGE_BOXES and "right" not in self and BOXES_3D.fits(self.header):
+            cause = "these are 3D boxes, which are read from a rig: a folder with SENSOR.poses.csv"
+            raise InputError(f"{path}: {cause}")
         self.layout = next((each for each in layouts if each.required <= self.text.width), None)
         if self.layout:
             ordered = {name: at for at, name in enumerate(self.layout.names[: self.text.width])}
@@ -68,7 +127,7 @@ class BoxFile:
         if not self.columns and (len(self.text) or self.text.preamble):
             raise self._unrecognised(layouts)
         self.all_rows = copy(self)  # a row with a time and no box stands for an empty frame
-        box = [self.columns[name] for name in _box_columns(self.columns) or ()]
+        box = [self.columns[name] for name in kind.form(self.columns)]
         if box and (is_null := self.text.is_null(box)).any():
             self.text = self.text.select(~is_null)
 
@@ -111,16 +170,18 @@ class BoxFile:
         """Each row's time in seconds."""
         values = self.numbers("stamp")
         self.require(np.isfinite(values), "stamp", "the time is {}")
+        if not len(values):
+            return values
         return values * _SECONDS_PER_UNIT[_name_and_unit(self.header[self.columns["stamp"]])[1]]
 
     def boxes(self) -> NDArray[np.float64]:
-        """Each row's box, (N, 4) as x1, y1, x2, y2."""
-        names = _box_columns(self.columns) or _CORNERS
+        """Each row's box, (N, 4) as x1, y1, x2, y2; a 3D box or a pose is (N, 7)."""
+        names = self.kind.form(self.columns) or self.kind.forms[0]
         boxes = self._numbers(names)
         with np.errstate(invalid="ignore", over="ignore"):
             if names == _CENTRE_AND_SIZE:
                 boxes[:, :2] -= boxes[:, 2:] / 2
-            if names != _CORNERS:
+            if names in (_CENTRE_AND_SIZE, _CORNER_AND_SIZE):
                 boxes[:, 2:] += boxes[:, :2]
         return boxes
 
@@ -128,7 +189,12 @@ class BoxFile:
         """Each row's score; 1 if the file has none."""
         return self.numbers("score") if "score" in self else np.ones(len(self.text))
 
-    def detections(self, frames: NDArray[np.int64], classes: NDArray[np.str_]) -> BoxTable:
+    def detections(
+        self,
+        frames: NDArray[np.int64],
+        classes: NDArray[np.str_],
+        extras: dict[str, NDArray[Any]] | None = None,
+    ) -> BoxTable:
         """The rows as detections. Bad boxes stay in, for the tracker to drop and count."""
         known = self.columns.values()
         unknown = [cell for at, cell in enumerate(self.header) if cell and at not in known]
@@ -137,7 +203,7 @@ class BoxFile:
                 f"{self.text.path}: no score column; if it is one of {unknown}, call it 'score', "
                 "and if there is none, add one of ones"
             )
-        return BoxTable.build(frames, self.boxes(), self.scores(), classes=classes)
+        return BoxTable.build(frames, self.boxes(), self.scores(), classes=classes, extras=extras)
 
     def identities(
         self, frames: NDArray[np.int64], among: NDArray[np.bool_] | None = None
@@ -165,7 +231,7 @@ class BoxFile:
             shortest = layouts[-1]
             expected = f"expected the columns {', '.join(shortest.names[: shortest.required])}"
         else:
-            expected = "expected a header such as frame,x1,y1,x2,y2,score above the rows"
+            expected = f"expected a header such as {self.kind.example} above the rows"
         if len(self.text):
             return self.text.error(0, expected)
         return InputError(f"{self.text.path}, line 1: no rows of numbers; {expected}")
@@ -176,33 +242,11 @@ def _name_and_unit(heading: str) -> tuple[str, str]:
     words = re.findall(r"[a-z0-9]+", heading.lower().replace("\u00b5", "u"))
     if len(words) > 1 and words[-1] in _SECONDS_PER_UNIT:
         return "".join(words[:-1]), words[-1]
-    name = "".join(word for word in words if word not in ("px", "pixels", "position"))
+    name = "".join(word for word in words if word not in ("px", "pixels", "position", "m", "rad"))
     return name.replace("centre", "center"), "s"
-
-
-def _named_columns(header: list[str]) -> dict[str, int]:
-    plain = [_name_and_unit(heading)[0] for heading in header]
-    prefixed = [_BOX_PREFIX.sub("", name) if _BOX_PREFIX.match(name) else "" for name in plain]
-    columns = {}
-    for name, headings in _HEADINGS.items():
-        # Beside bb_left or bbox_width, a plain x or width belongs to the world or the image.
-        order = (prefixed, plain) if name in _CORNERS + _CENTRE_AND_SIZE else (plain, prefixed)
-        found = [given.index(h) for given in order for h in headings.split() if h in given]
-        if found:
-            columns[name] = found[0]
-    return columns
-
-
-def _box_columns(columns: dict[str, int]) -> list[str] | None:
-    forms = (_CORNERS, _CENTRE_AND_SIZE, _CORNER_AND_SIZE)
-    return next((form for form in forms if set(form) <= set(columns)), None)
-
-
-def _names_a_box(header: list[str]) -> bool:
-    return _box_columns(_named_columns(header)) is not None
 
 
 def _agree(named: dict[str, int], ordered: dict[str, int]) -> bool:
     """Whether a header only spells out the format's own order."""
-    shared = [*(_box_columns(named) or []), *({"frame", "id", "score", "class"} & set(named))]
+    shared = [*IMAGE_BOXES.form(named), *({"frame", "id", "score", "class"} & set(named))]
     return all(named[name] == ordered.get(name) for name in shared)

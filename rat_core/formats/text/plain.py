@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,29 +47,36 @@ def read_results(path: Path, sequence: Sequence) -> BoxTable:
     """Read one sequence's tracks from CSV."""
     file = BoxFile(path)
     if "stamp" in file and "frame" not in file:
-        frames = _frames_at(file, sequence.times)
+        frames = frames_at(file, sequence.times)
     else:
         frames = file.frames(int(min(sequence.frame_numbers, default=0)), sequence.length)
     ids, boxes = file.identities(frames)
-    classes = [_unescaped(label) for label in file.classes().tolist()]
-    return BoxTable.build(frames, boxes, file.scores(), ids, classes)
+    return BoxTable.build(frames, boxes, file.scores(), ids, classes_of(file))
 
 
 def results_text(tracks: BoxTable, sequence: Sequence) -> Iterator[str]:
     """The tracks, each row with its frame's number and time."""
+    columns = {
+        "frame": sequence.frame_numbers[tracks.frames],
+        "stamp": sequence.times[tracks.frames],
+        "id": tracks.ids,
+        **dict(zip(("x1", "y1", "x2", "y2"), tracks.boxes.T, strict=True)),
+    }
+    yield csv_text(columns | {"score": tracks.scores, "class": tracks.classes})
+
+
+def csv_text(columns: dict[str, NDArray[Any]]) -> str:
+    """Columns (N,) under their headings, with the one named "class" escaped."""
+    cells = {heading: column.tolist() for heading, column in columns.items()}
+    cells["class"] = [as_text(" ".join(label.splitlines())) for label in cells["class"]]
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["frame", "stamp", "id", "x1", "y1", "x2", "y2", "score", "class"])
-    columns = (
-        sequence.frame_numbers[tracks.frames].tolist(),
-        sequence.times[tracks.frames].tolist(),
-        tracks.ids.tolist(),
-        *tracks.boxes.T.tolist(),
-        tracks.scores.tolist(),
-        [as_text(" ".join(label.splitlines())) for label in tracks.classes.tolist()],
-    )
-    writer.writerows(zip(*columns, strict=True))
-    yield text.getvalue()
+    csv.writer(text, lineterminator="\n").writerows([cells, *zip(*cells.values(), strict=True)])
+    return text.getvalue()
+
+
+def classes_of(file: BoxFile) -> list[str]:
+    """The classes in a file that `csv_text` may have written."""
+    return [_unescaped(label) for label in file.classes().tolist()]
 
 
 def as_text(cell: str) -> str:
@@ -98,11 +106,11 @@ def _read(detections_path: Path, truth_path: Path, options: ReadOptions) -> Sequ
         for file in filled:
             if "stamp" not in file:
                 raise file.text.error(0, "the header must name a 'frame' or a 'stamp' column")
-        first, stamps = 1, _distinct_stamps(filled)
-        frames = {file: _frames_at(file, stamps) for file in files.values()}
+        first, stamps = 1, distinct_stamps(filled)
+        frames = {file: frames_at(file, stamps) for file in files.values()}
         length = len(stamps)
     if stamps is not None and not options.fps:
-        _check_unit(stamps, detections_path)
+        check_unit(stamps, detections_path)
 
     detections = truth = None
     if detections_path in files:
@@ -116,22 +124,29 @@ def _read(detections_path: Path, truth_path: Path, options: ReadOptions) -> Sequ
     return Sequence(detections_path.stem, length, stamps, detections, truth, numbers=numbers)
 
 
-def _distinct_stamps(files: list[BoxFile]) -> NDArray[np.float64]:
-    stamps = np.unique(np.concatenate([file.stamps() for file in files]))
-    return stamps[np.diff(stamps, prepend=-np.inf) > _STAMP_TOLERANCE]
+def distinct_stamps(files: list[BoxFile]) -> NDArray[np.float64]:
+    """The files' stamps in order. Those within a millisecond of an earlier one count as it."""
+    distinct: list[float] = []
+    for stamp in np.unique(np.concatenate([file.stamps() for file in files])).tolist():
+        if not distinct or stamp - distinct[-1] > _STAMP_TOLERANCE:
+            distinct.append(stamp)
+    return np.array(distinct)
 
 
-def _frames_at(file: BoxFile, stamps: NDArray[np.float64]) -> NDArray[np.int64]:
-    """The frame that each row's time belongs to."""
-    if not len(file.text):
-        return np.empty(0, np.int64)
-    times = file.stamps()
+def nearest_frames(times: NDArray[np.float64], stamps: NDArray[np.float64]) -> NDArray[np.int64]:
+    """For each time, the index of the stamp within a millisecond of it, or -1."""
     order = np.argsort(stamps)
     candidates = np.append(stamps[order], np.inf)
     nearest = np.searchsorted(candidates, times - _STAMP_TOLERANCE)
     close = np.abs(candidates[nearest] - times) <= _STAMP_TOLERANCE
-    file.require(close, "stamp", "the sequence has no frame at the time {}")
-    return order[nearest]
+    return np.where(close, np.append(order, -1)[nearest], -1)
+
+
+def frames_at(file: BoxFile, stamps: NDArray[np.float64]) -> NDArray[np.int64]:
+    """The frame that each row's time belongs to."""
+    frames = nearest_frames(file.stamps(), stamps)
+    file.require(frames >= 0, "stamp", "the sequence has no frame at the time {}")
+    return frames
 
 
 def _stamps_of_frames(file: BoxFile, frames: NDArray[np.int64], length: int) -> NDArray[np.float64]:
@@ -146,7 +161,8 @@ def _stamps_of_frames(file: BoxFile, frames: NDArray[np.int64], length: int) -> 
     return np.asarray(np.interp(every, seen, known) + beyond * step)
 
 
-def _check_unit(stamps: NDArray[np.float64], path: Path) -> None:
+def check_unit(stamps: NDArray[np.float64], path: Path) -> None:
+    """Raise if the stamps are too far apart to be seconds."""
     step = float(np.median(np.diff(stamps))) if len(stamps) > 1 else 0.0
     if step > _LONGEST_STEP:
         raise InputError(
