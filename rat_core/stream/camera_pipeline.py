@@ -126,7 +126,7 @@ class CameraPipeline(Pipeline):
 
     def report_diagnosis(self) -> None:
         """Put into `status` why the input makes no tracks, if the tracker knows of a reason."""
-        if diagnosis := getattr(self.tracker, "diagnosis", None):  # TEMP
+        if diagnosis := self.tracker.diagnosis:
             self.status.warn("diagnosis", diagnosis)
 
     def _forget_tracks(self) -> None:
@@ -144,7 +144,6 @@ class CameraPipeline(Pipeline):
         rotated: dict[str, Any] = (
             {} if frame.rotations is None else {"angles": frame.rotations[:, 2]}
         )
-        rotated = {}  # TEMP
         while True:
             try:
                 return self.tracker.update(
@@ -188,7 +187,7 @@ class CameraPipeline(Pipeline):
             return "the tracks' feet are above the horizon or beyond ground.max_range"
         if not (frame.scores < min(WEAK_SCORE, self._best_score / 2)).all():
             return "detections keep coming, and none has become a track"
-        return getattr(self.tracker, "diagnosis", None) if len(frame.scores) else None  # TEMP
+        return None
 
     def _publish_predictions(self, frame: DetectionFrame) -> None:
         horizon, alive = self.options["prediction.horizon"], self.tracker.predict(frame.stamp)

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from rat_core.errors import InputError
 from rat_core.formats.messages.cdr import Header
 from rat_core.formats.messages.obstacles import Obstacles
@@ -63,6 +61,6 @@ class GroundTracker:
             ground.covariances,
             ground.unseen,
             alive.scores[ground.rows],
-            getattr(alive, "confidences", np.ones(len(alive)))[ground.rows],  # TEMP
+            alive.confidences[ground.rows],
             alive.classes[ground.rows],
         )

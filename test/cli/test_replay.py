@@ -391,7 +391,6 @@ def test_memory_does_not_grow_with_the_bag(tmp_path, replay):
     assert peak(7500) < 1.2 * peak(2500)
 
 
-@pytest.mark.xfail(reason="needs the reporting rule")  # TEMP
 def test_the_summary_says_why_nothing_became_a_track(tmp_path, replay):
     weak = [
         ("/detections", stamp, write_detections(Header(stamp), boxes_at(0), [0.0, 0.0], ["", ""]))

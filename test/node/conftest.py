@@ -17,6 +17,7 @@ import yaml
 ROOT = Path(__file__).parents[2]
 PACKAGE = "rat_tracker_ros"
 DEADLINE = 300  # seconds; a first start compiles the kernels
+ASK_AGAIN_AFTER = 10  # seconds
 _numbers = itertools.count()
 
 # Humble always checks the types of message fields; later releases only when asked.
@@ -167,9 +168,18 @@ class Robot:
         if service not in self._clients:
             self._clients[service] = self.node.create_client(kind, f"tracker/{service}")
         self.wait(self._clients[service].service_is_ready)
-        answer = self._clients[service].call_async(kind.Request(**fields))
-        self.wait(answer.done)
-        return answer.result()
+        answers = {}  # by the time at which each was asked for
+
+        def answered():
+            # The first answer to a new client can get lost. A transition must not be repeated.
+            is_overdue = time.monotonic() > max(answers, default=0) + ASK_AGAIN_AFTER
+            if not answers or (is_overdue and service != "change_state"):
+                answers[time.monotonic()] = self._clients[service].call_async(
+                    kind.Request(**fields)
+                )
+            return next((answer for answer in answers.values() if answer.done()), None)
+
+        return self.wait(answered).result()
 
     def progress(self):
         from std_srvs.srv import Trigger

@@ -73,7 +73,6 @@ def test_a_real_sequence_comes_back_with_the_librarys_ids(data, robot, folder, n
     assert len(seen) > 15
 
 
-@pytest.mark.xfail(reason="needs the reporting rule")  # TEMP
 def test_the_oncoming_car_of_kitti_0010_is_in_every_frame_from_its_third_detection(data, robot):
     sequences = open_sequences(data / "KITTI", detections="yolox_car")
     sequence = next(each for each in sequences if each.name == "0010")

@@ -95,7 +95,6 @@ def test_two_cameras_on_one_topic_are_never_mixed(robot):
     assert report["level"] != b"\x00" and ids(front) and all(ids(t) != ids(front) for t in others)
 
 
-@pytest.mark.xfail(reason="needs the reporting rule")  # TEMP
 def test_crossed_rods_stay_two_tracks_with_their_own_angles_and_poses(robot):
     def cross(message):
         for detection, theta in zip(message.detections, (0.7, -0.7), strict=True):
