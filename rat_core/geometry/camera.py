@@ -1,6 +1,9 @@
 """A calibrated camera: from pixels to viewing rays, and back."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
@@ -9,25 +12,52 @@ from rat_core.errors import InputError
 # The most coefficients that each lens model of sensor_msgs/CameraInfo has.
 LENS_COEFFICIENTS = {"plumb_bob": 8, "rational_polynomial": 14, "equidistant": 4}
 ROUND_TRIP_TOLERANCE = 0.5  # pixels
+_WIDEST = (-10.0, -10.0, 10.0, 10.0)  # stands in for the border of a lens that sees 180 degrees
+_SHAPES = {"matrix": (3, 3), "distortion": (-1,), "rectification": (3, 3), "centre": (3,)}
 
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """Intrinsics as ROS and OpenCV define them. The optical frame is x right, y down, z forward."""
+    """Intrinsics as ROS and OpenCV define them. The optical frame is x right, y down, z forward.
 
-    matrix: np.ndarray  # 3 x 3
-    size: tuple[int, int]  # width, height; zeros if unknown
+    Args:
+        matrix: (3, 3) with the focal lengths and the principal point, in pixels.
+        size: The image's width and height; zeros if they are unknown.
+        lens: The distortion model's name, as in sensor_msgs/CameraInfo.
+        distortion: Its coefficients.
+        rectification: (3, 3) from the optical frame to the image's axes.
+        centre: (3,) of projection, in the optical frame, in metres.
+        height: Of the optical frame above the ground, in metres; None if the ground is z = 0 of
+            the fixed frame.
+    """
+
+    matrix: np.ndarray
+    size: tuple[int, int]
     lens: str = "plumb_bob"
     distortion: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    rectification: np.ndarray = field(default_factory=lambda: np.eye(3))  # optical -> image axes
-    centre: np.ndarray = field(default_factory=lambda: np.zeros(3))  # of projection, in that frame
+    rectification: np.ndarray = field(default_factory=lambda: np.eye(3))
+    centre: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    height: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
+        for name, shape in _SHAPES.items():
+            object.__setattr__(self, name, _checked_array(getattr(self, name), name, shape))
+        size = _checked_array(self.size, "size", (2,))
+        if not ((size >= 0) & (size < 2**31)).all():
+            raise InputError(f"the camera's size must be its width and height, not {self.size!r}")
+        object.__setattr__(self, "size", (int(size[0]), int(size[1])))
+        if not (self.height is None or (isinstance(self.height, Real) and 0 < self.height < 1e5)):
+            raise InputError(f"the camera's height must be positive metres, not {self.height!r}")
         parts = self.matrix, self.distortion, self.rectification, self.centre
         numbers = np.concatenate(parts, axis=None)
         if not np.isfinite(numbers).all() or min(self.matrix[0, 0], self.matrix[1, 1]) <= 0:
             raise InputError(
                 "the camera is not calibrated: it needs finite, positive focal lengths"
+            )
+        if not np.allclose([self.matrix[1, 0], *self.matrix[2]], (0, 0, 0, 1), atol=1e-6):
+            raise InputError(
+                "the camera's matrix must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]], "
+                f"not {self.matrix.tolist()}"
             )
         if self.distortion.any() and len(self.distortion) > LENS_COEFFICIENTS.get(self.lens, 0):
             raise InputError(
@@ -54,7 +84,39 @@ class Camera:
             points = self._distort(points[:, None])[:, 0]
         return points * (fx, fy) + (cx, cy)
 
-    @property
+    def ideal_boxes(self, boxes: np.ndarray) -> np.ndarray:
+        """Pixel boxes (N, 4) as an ideal lens with focal length 1 would show them, or NaN."""
+        offset, scale = self._to_ideal
+        ideal = (boxes - offset) * scale
+        if not (len(boxes) and self._distorts):
+            return ideal
+        # An object touches each edge of its box near the middle.
+        points = np.repeat((ideal[:, None, :2] + ideal[:, None, 2:]) / 2, 4, axis=1)
+        edges, axes = [0, 1, 2, 3], [0, 1, 0, 1]
+        points[:, edges, axes] = ideal
+        points = self._undistort(points, ROUND_TRIP_TOLERANCE * scale[0]).reshape(-1, 4, 2)
+        return np.ascontiguousarray(points[:, edges, axes])
+
+    @cached_property
+    def ideal_border(self) -> tuple[float, float, float, float]:
+        """The whole image as one of `ideal_boxes`."""
+        size = np.where(self.size, self.size, 2 * self.matrix[:2, 2])
+        border = self.ideal_boxes(np.r_[0.0, 0.0, size][None])[0]
+        left, top, right, bottom = np.where(np.isnan(border), _WIDEST, border).tolist()
+        return left, top, right, bottom
+
+    @cached_property
+    def mount(self) -> np.ndarray:
+        """The pose (4, 4) of the image's axes in the optical frame."""
+        pose = np.eye(4)
+        pose[:3, :3], pose[:3, 3] = self.rectification.T, self.centre
+        return pose
+
+    @cached_property
+    def _to_ideal(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.tile(self.matrix[:2, 2], 2), np.tile(1 / self.matrix.diagonal()[:2], 2)
+
+    @cached_property
     def _distorts(self) -> bool:
         return bool(self.distortion.any()) or self.lens == "equidistant"
 
@@ -89,3 +151,12 @@ class Camera:
             )
         converged = np.abs(self._distort(ideal) - distorted).max(axis=2) < tolerance
         return np.where(converged, ideal[:, 0], np.nan)
+
+
+def _checked_array(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """A copy with that shape, which ROS messages give as a flat list."""
+    try:
+        return np.array(values, np.float64).reshape(shape)
+    except (TypeError, ValueError) as error:
+        wanted = " x ".join(map(str, shape)).replace("-1", "a list of")
+        raise InputError(f"the camera's {name} must be {wanted} numbers: {error}") from error

@@ -47,6 +47,11 @@ def ground_below_camera(height: float, pitch: float) -> tuple[np.ndarray, np.nda
     return translation, np.array([cos + sin, -cos - sin, cos - sin, cos - sin]) / 2
 
 
+def level_camera(height: float) -> np.ndarray:
+    """The pose of an optical frame that looks along x, from `height` metres over the origin."""
+    return np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, height], [0, 0, 0, 1]])
+
+
 def _interpolate(first: Sample, second: Sample, share: float) -> np.ndarray:
     """The pose `share` of the way from one sample to another, or beyond, turning the short way."""
     from scipy.spatial.transform import Rotation

@@ -58,6 +58,11 @@ class Clock:
         return Tick.LATE
 
     @property
+    def has_leapt(self) -> bool:
+        """Whether the latest accepted stamp may yet prove wild."""
+        return self._before_leap is not None
+
+    @property
     def _leap_beyond(self) -> float:
         return max(LEAP_AT_LEAST, min(LEAP_PERIODS * self.usual_step, RESTART_BEYOND))
 

@@ -29,15 +29,18 @@ class Cues(NamedTuple):
 NO_CUES = Cues()
 
 
-def checked_detections(boxes: Any, scores: Any, limit: int) -> tuple[np.ndarray, np.ndarray]:
-    """(N, 4) boxes and (N,) scores, for N up to `limit`. None for both means no detections."""
+def checked_detections(
+    boxes: Any, scores: Any, limit: int, columns: tuple[str, ...] = ("x1", "y1", "x2", "y2")
+) -> tuple[np.ndarray, np.ndarray]:
+    """(N, columns) boxes and (N,) scores, for N up to `limit`. None for both means none."""
     if boxes is None and (scores is None or not np.size(scores)):
         boxes = scores = ()
     boxes, scores = as_floats(boxes, "boxes"), as_floats(scores, "scores")
-    if boxes.ndim != 2 or boxes.shape[1] != 4:
+    if boxes.ndim != 2 or boxes.shape[1] != len(columns):
         if boxes.shape[0]:
-            raise InputError(f"boxes must have shape (N, 4), as x1, y1, x2, y2, not {boxes.shape}")
-        boxes = boxes.reshape(0, 4)
+            wanted = f"(N, {len(columns)}), as {', '.join(columns)}"
+            raise InputError(f"boxes must have shape {wanted}, not {boxes.shape}")
+        boxes = boxes.reshape(0, len(columns))
     count = len(boxes)
     if scores.shape != (count,):
         if scores.shape != (count, 1):

@@ -1,0 +1,1 @@
+"""Tracking in metres: sensors, their measurement models, and the associators."""

@@ -1,0 +1,66 @@
+"""From a sensor's cleaned rows to `DETECTION`s, and what they teach about its scores."""
+
+import numpy as np
+
+from rat_core.kernels import Record, Table, borrowing_kernel, kernel
+from rat_core.tracking import calibration
+from rat_core.tracking.fusion.categories import UNKNOWN
+from rat_core.tracking.image.cleaning import NOISE_SHARE
+from rat_core.tracking.table import NONE
+
+MAX_SURETY = calibration.LOGIT_RANGE
+BEST_TIME = 30.0  # s in which the best surety fades
+# Until a class has shown its own, its typical surety is taken to be this share of the best.
+PRIOR_SHARE, PRIOR_WEIGHT = 0.7, 20.0  # the weight is in detections
+MIN_TYPICAL = 0.35  # of the best, so that a class with nothing but clutter does not raise it
+USUAL_SHARE = 0.5  # of a frame's best surety, from which a confirmed track's box is calibrated on
+
+_BIN_SURETIES = np.logaddexp(0, np.linspace(-MAX_SURETY, MAX_SURETY, calibration.BINS))
+
+
+@borrowing_kernel
+def describe(
+    sensors: Table, calibrations: Table, cleaned: Table, categories: np.ndarray, detections: Table
+) -> None:
+    """Fill in all but the geometry, from as many rows of image `DETECTION`s.
+
+    `categories` has an entry for each of the caller's rows, or none.
+    """
+    sensor = sensors[0]
+    sensor.best *= 1 - min(sensor.period / BEST_TIME, 0.1)
+    for index, detection in enumerate(detections):
+        row = cleaned[index]
+        detection.score, detection.normalised_score = row.score, row.normalised_score
+        detection.label, detection.row, detection.track = row.label, row.row, NONE
+        detection.category = categories[row.row] if len(categories) else UNKNOWN
+        detection.surety = min(-np.log1p(1e-9 - row.normalised_score) + 1e-6, MAX_SURETY)
+        detection.score_floor, detection.crowding, detection.occlusion = np.inf, 0.0, 0.0
+        detection.image_id, detection.image_confidence = 0, 0.0
+        detection.is_second_box = detection.is_leap = False
+        sensor.best = max(sensor.best, detection.surety)
+    for detection in detections:
+        own = calibrations[calibration.row_of(calibrations, detection.label)]
+        detection.strength = detection.surety / _typical_surety(own, sensor.best)
+        detection.rank = calibration.rank(own, detection.normalised_score)
+
+
+@borrowing_kernel
+def calibrate(stream: Record, calibrations: Table, tracks: Table, detections: Table) -> None:
+    """Learn a sensor's scores from its detections of real objects. `stream` is the sensor's."""
+    best = 0.0
+    for detection in detections:
+        best = max(best, detection.surety)
+    for detection in detections:
+        is_likely = detection.objectness > 0.5 or detection.surety >= USUAL_SHARE * best
+        if detection.track != NONE and tracks[detection.track].id != 0 and is_likely:
+            score = detection.normalised_score
+            calibration.observe(calibrations, detection.label, score, stream.frames)
+    stream.noise_floor = NOISE_SHARE * calibration.end_frame(calibrations, stream.elapsed)
+
+
+@kernel
+def _typical_surety(own: Record, best: float) -> float:
+    total = PRIOR_WEIGHT * PRIOR_SHARE * best
+    for slot in range(calibration.BINS):
+        total += own.histogram[slot] * _BIN_SURETIES[slot]
+    return max(total / (own.count + PRIOR_WEIGHT), MIN_TYPICAL * best)
