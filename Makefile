@@ -45,6 +45,7 @@ benchmark: $(VENV)/.develop $(PEERS)/.installed
 	$(if $(RAT_DATA),,$(error Set RAT_DATA to the folder of benchmark data))
 	$(RUN) python benchmarks/accuracy.py "$(RAT_DATA)" $(PEERS)
 	$(RUN) python benchmarks/speed.py "$(RAT_DATA)" $(PEERS)
+	$(RUN) python benchmarks/metres.py "$(RAT_DATA)" $(PEERS)
 	$(RUN) python benchmarks/node_latency.py $(PEERS)
 	$(RUN) python benchmarks/assignment.py "$(RAT_DATA)"
 	$(RUN) python benchmarks/features.py
