@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSPolicyKind, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
@@ -40,7 +40,7 @@ def type_name(message_type: type) -> str:
     return f"{message_type.__module__.partition('.')[0]}/msg/{message_type.__name__}"
 
 
-class _NeverExecuted(ReentrantCallbackGroup):
+class _NeverExecuted(MutuallyExclusiveCallbackGroup):
     def can_execute(self, entity: object) -> bool:
         return False
 
