@@ -10,6 +10,7 @@ from rat_core.formats.bags.folder import STORAGES
 EXAMPLES = """
   rat convert MOT17/train/MOT17-02-FRCNN street_bag
   rat convert KITTI/label_02/0001.txt drive.mcap --detections yolox_car
+  rat convert KITTI/label_02/0001.txt drive --lidar pointrcnn --fuse    with TF and camera_info
   rat convert MOT17/train bags --no-images --storage sqlite3    a bag for each sequence
 """
 
@@ -27,6 +28,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--no-images", action="store_true", help="leave the images out")
     options.add_data_options(parser)
+    options.add_sensor_options(parser)
+    options.add_distance_option(parser)
     options.add_job_options(parser)
 
 
@@ -38,6 +41,8 @@ def run(args: Namespace) -> int:
     jobs = []
     for source in sources:
         path = (args.bag / source.name if len(sources) > 1 else args.bag).resolve()
-        call = partial(convert, source, path, args.storage, images=not args.no_images)
+        call = partial(
+            convert, source, path, args.storage, images=not args.no_images, depths=args.depth
+        )
         jobs.append(Job(source.name, call, source.files, path))
     return options.exit_code(options.run_and_print(args, jobs, "Converting"))

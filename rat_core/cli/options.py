@@ -35,9 +35,9 @@ def add_tracker_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("tracker")
     group.add_argument(
         "--preset",
-        choices=PRESETS,
         metavar="NAME",
-        help=f"one of {', '.join(PRESETS)}; in the headings below, * stands for any text",
+        help=f"one of {', '.join(PRESETS)}; in metres, default or rules. "
+        "In the headings below, * stands for any text",
     )
     group.add_argument(
         "--model",

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from rat_core.errors import InputError
+from rat_core.formats.benchmarks import kitti_sensors
 from rat_core.formats.sensors import SensorFrame
 from rat_core.formats.sequence import Sequence
+from rat_core.formats.source import RIG
 from rat_core.formats.table import BoxTable
 from rat_core.progress import progress
 
@@ -72,6 +74,16 @@ def update(tracker: Any, frame: SensorFrame) -> Any:
     return tracker.update_camera(
         frame.boxes, frame.scores, frame.stamp, camera=frame.camera, **keywords, **frame.extras
     )
+
+
+def as_scored(sequence: Sequence, tracks: BoxTable) -> BoxTable:
+    """Tracks in metres as they are scored: in KITTI's image, or at each of a rig's stamps."""
+    if not tracks.in_metres:
+        return tracks
+    if sequence.benchmark != RIG:
+        return kitti_sensors.in_image(tracks, sequence)
+    answered = np.concatenate([tracks.frames, *(sensor.frames for sensor in sequence.sensors)])
+    return carried_forward(tracks, sequence, answered)
 
 
 def carried_forward(tracks: BoxTable, sequence: Sequence, answered: np.ndarray) -> BoxTable:

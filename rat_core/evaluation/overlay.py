@@ -1,17 +1,25 @@
 """A video of a sequence's tracks, with their errors marked where there is ground truth."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
+from rat_core.errors import InputError
+from rat_core.evaluation.birds_eye import SIDE, draw_from_above
+from rat_core.evaluation.fusing import as_scored
 from rat_core.evaluation.running import TrackerSetup
+from rat_core.formats.benchmarks import kitti_sensors
+from rat_core.formats.boxes3d import projected_boxes
 from rat_core.formats.results import read_results
 from rat_core.formats.sequence import Sequence
-from rat_core.formats.source import Source
+from rat_core.formats.source import RIG, Source
 from rat_core.formats.table import BoxTable
 from rat_core.formats.video import Image, write_video
 from rat_core.jobs.runner import Job
@@ -32,7 +40,8 @@ def render(
     classes: list[str] | None = None,
 ) -> None:
     """Write the video. With `errors`, those in `classes` (default: all scored ones) are marked."""
-    images = draw_frames(sequence, tracks, errors=errors, classes=classes)
+    draw = draw_views if sequence.sensors else draw_frames
+    images = draw(sequence, tracks, errors=errors, classes=classes)
     write_video(path, progress(images, sequence.name, sequence.length, "frame"), sequence.rate)
 
 
@@ -45,6 +54,10 @@ def rendering_job(source: Source, tracks: Path | TrackerSetup, path: Path, *opti
 def _render_source(source: Source, tracks: Path | TrackerSetup, path: Path, *options: Any) -> str:
     sequence = source.open()
     table = read_results(tracks, sequence) if isinstance(tracks, Path) else tracks.track(sequence)
+    if not sequence.sensors and kitti_sensors.has_3d_box(table).any():
+        with suppress(InputError):  # without calibration and poses, there is only the image
+            options_3d = replace(source.options, sensors=(kitti_sensors.CAMERA,))
+            sequence = replace(source, options=options_3d).open()
     render(sequence, table, path, *options)
     return f"{source.name}: {path}"
 
@@ -68,6 +81,44 @@ def draw_frames(
             draw_boxes(image, wrong * scale + _MARGIN, colour, label)
         draw_label(image, f"{sequence.name}  frame {numbers[index]}", (0, 0), (255, 255, 255))
         yield image
+
+
+def draw_views(
+    sequence: Sequence, tracks: BoxTable, *, errors: bool = True, classes: list[str] | None = None
+) -> Iterator[Image]:
+    """Each frame of a sequence with sensors: a camera's view, if any, and the view from above."""
+    scored, truth, marks = as_scored(sequence, tracks), sequence.truth if errors else None, {}
+    if sequence.benchmark == RIG:
+        tracks, pictures = scored, _camera_views(sequence, scored)
+        marks = {} if truth is None else _marks(sequence, tracks, classes)
+    else:
+        pictures = draw_frames(sequence, scored, errors=errors, classes=classes)
+        tracks = tracks if tracks.in_metres else kitti_sensors.in_fixed_frame(tracks, sequence)
+        truth = truth and kitti_sensors.in_fixed_frame(truth, sequence)
+    for index, above in enumerate(draw_from_above(sequence, tracks, truth, marks)):
+        draw_label(above, f"{sequence.name}  {sequence.times[index]:.2f} s", (0, 0), (255,) * 3)
+        picture = next(pictures, None)
+        yield above if picture is None else np.hstack([_as_high_as_view(picture), above])
+
+
+def _camera_views(sequence: Sequence, tracks: BoxTable) -> Iterator[Image]:
+    """The tracks as a rig's first camera sees them; nothing if it has none."""
+    for sensor in sequence.sensors:
+        if sensor.camera and len(sensor.frames):
+            inverses = np.linalg.inv(sensor.latest_poses(tracks.frames))
+            boxes = projected_boxes(tracks.boxes, inverses, sensor.camera)
+            view = Sequence(sensor.name, sequence.length, sequence.stamps, images=sensor.images)
+            shown = replace(tracks, boxes=boxes)[~np.isnan(boxes[:, 0])]
+            return draw_frames(replace(view, image_size=sensor.camera.size), shown)
+    return iter(())
+
+
+def _as_high_as_view(picture: Image) -> Image:
+    """Shrunk or padded to the height of the view from above, with the even width of a video."""
+    if len(picture) > SIDE:
+        picture = np.asarray(cv2.resize(picture, (picture.shape[1] * SIDE // len(picture), SIDE)))
+    spare = SIDE - len(picture)
+    return np.pad(picture, [(spare // 2, spare - spare // 2), (0, picture.shape[1] % 2), (0, 0)])
 
 
 def _marks(

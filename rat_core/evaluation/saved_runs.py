@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from rat_core.errors import InputError
+from rat_core.evaluation.fusing import as_scored
 from rat_core.evaluation.interpolation import interpolate, interpolation_note, saved_notes
-from rat_core.evaluation.scoring import Measurement, Scores, as_scored, combine, measure
+from rat_core.evaluation.scoring import Measurement, Scores, combine, measure
 from rat_core.formats.results import locate_results, read_results
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import Source

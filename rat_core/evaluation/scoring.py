@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rat_core.errors import InputError
-from rat_core.evaluation.fusing import carried_forward
+from rat_core.evaluation.fusing import as_scored
 from rat_core.evaluation.matching import match_overlaps
 from rat_core.evaluation.metric_errors import UNITS, matched_errors, median_errors
 from rat_core.evaluation.metrics import METRICS, Fields
@@ -117,16 +117,6 @@ def score_folders(data: Path | str, results: Path | str, **options: Any) -> Scor
     files = locate_results(Path(results), sources)
     sequences = (source.open() for source in sources)
     return score((sequence, read_results(files[sequence.name], sequence)) for sequence in sequences)
-
-
-def as_scored(sequence: Sequence, tracks: BoxTable) -> BoxTable:
-    """Tracks in metres as they are scored: in KITTI's image, or at each of a rig's stamps."""
-    if not tracks.in_metres:
-        return tracks
-    if sequence.benchmark != RIG:
-        return kitti_sensors.in_image(tracks, sequence)
-    answered = np.concatenate([tracks.frames, *(sensor.frames for sensor in sequence.sensors)])
-    return carried_forward(tracks, sequence, answered)
 
 
 def measure(sequence: Sequence, tracks: BoxTable) -> Measurement:

@@ -65,5 +65,10 @@ def projected_boxes(boxes: Floats, optical_from_boxes: Floats, camera: Camera) -
         ends = np.where(depths >= _NEAREST, ends, ends + share * (others - ends))
     pixels = camera.pixels(ends.reshape(-1, 3)).reshape(len(boxes), 2 * len(EDGES), 2)
     around = np.hstack([np.fmin.reduce(pixels, axis=1), np.fmax.reduce(pixels, axis=1)])
-    clipped = np.clip(around, 0, np.tile(camera.size, 2) - 1)
+    return clipped_boxes(around, camera)
+
+
+def clipped_boxes(boxes: Floats, camera: Camera) -> Floats:
+    """Image boxes (N, 4) cut to the camera's image; NaN for those outside it."""
+    clipped = np.clip(boxes, 0, np.tile(camera.size, 2) - 1)
     return np.where((clipped[:, 2:] > clipped[:, :2]).all(axis=1, keepdims=True), clipped, np.nan)

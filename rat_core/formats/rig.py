@@ -99,6 +99,8 @@ def _read(folder: Path, options: ReadOptions) -> Sequence:
     sensors = []
     for name, own in files.items():
         sensor = _posed_sensor(name, poses[name], stamps)
+        if own.calibration.is_file() and (name in chosen or not options.with_detections):
+            sensor = replace(sensor, camera=read_camera(own.calibration))
         sensors.append(_with_detections(sensor, own, stamps, options) if name in chosen else sensor)
     return Sequence(
         folder.name,
@@ -152,7 +154,7 @@ def _posed_sensor(name: str, file: BoxFile, stamps: NDArray[np.float64]) -> Sens
 def _with_detections(
     sensor: Sensor, files: _SensorFiles, stamps: NDArray[np.float64], options: ReadOptions
 ) -> Sensor:
-    camera = read_camera(files.calibration) if files.calibration.is_file() else None
+    camera = sensor.camera
     try:
         file = BoxFile(files.detections, kind=IMAGE_BOXES if camera else BOXES_3D)
     except InputError as error:
@@ -168,9 +170,7 @@ def _with_detections(
     extras = _velocities(file)
     if camera and options.with_embeddings and files.embeddings.is_file():
         extras["embeddings"] = _read_embeddings(files.embeddings, len(frames))
-    return replace(
-        sensor, detections=file.detections(frames, file.classes(), extras), camera=camera
-    )
+    return replace(sensor, detections=file.detections(frames, file.classes(), extras))
 
 
 def _read_embeddings(path: Path, rows: int) -> NDArray[np.float32]:

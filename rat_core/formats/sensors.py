@@ -73,6 +73,10 @@ class Sensor:
                 {name: value for name, value in extras.items() if value is not None},
             )
 
+    def latest_poses(self, frames: NDArray[np.int64]) -> NDArray[np.float64]:
+        """Its pose (N, 4, 4) as last known in each of the sequence's `frames`, or its first."""
+        return self.poses[np.maximum(np.searchsorted(self.frames, frames, "right") - 1, 0)]
+
     def in_frames(self, kept: NDArray[np.int64]) -> Sensor:
         """Only the sequence's frames `kept` (ascending), renumbered from 0."""
         own = np.isin(self.frames, kept)

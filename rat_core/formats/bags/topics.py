@@ -20,6 +20,9 @@ TRACKS = "/tracks"
 TRUTH = "/ground_truth"
 IMAGES = "/image/compressed"
 SEQUENCE_INFO = "/sequence_info"
+DETECTIONS_3D = "/detections_3d"
+TRUTH_3D = "/ground_truth_3d"
+TF = "/tf"
 
 _TRUTH_NAME = re.compile(r"[/_](gt|(ground_?)?truth)([/_]|$)", re.IGNORECASE)
 _TRACKS_NAME = re.compile(r"[/_]track(s|ed|ing)(_[^/]*)?$", re.IGNORECASE)

@@ -7,6 +7,7 @@ from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typest
 from rosbags.typesys.store import Typestore
 
 DETECTIONS_TYPE = "vision_msgs/msg/Detection2DArray"
+DETECTIONS_3D_TYPE = "vision_msgs/msg/Detection3DArray"
 IMAGE_TYPE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE_TYPE = "sensor_msgs/msg/CompressedImage"
 CAMERA_INFO_TYPE = "sensor_msgs/msg/CameraInfo"

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from rat_core.errors import InputError
-from rat_core.formats.boxes3d import Floats, moved_boxes, projected_boxes, wrapped
+from rat_core.formats.boxes3d import Floats, clipped_boxes, moved_boxes, projected_boxes, wrapped
 from rat_core.formats.sensors import Sensor
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import RIG
@@ -100,7 +100,7 @@ def as_rig(sequence: Sequence) -> Sequence:
     truth = None if sequence.truth is None else in_fixed_frame(sequence.truth, sequence)
     if truth is not None:
         truth = replace(truth, scores=np.ones(len(truth)))
-    return replace(sequence, truth=truth, benchmark=RIG)
+    return replace(sequence, truth=truth, benchmark=RIG, images=None)
 
 
 def in_image(tracks: BoxTable, sequence: Sequence) -> BoxTable:
@@ -116,7 +116,7 @@ def in_image(tracks: BoxTable, sequence: Sequence) -> BoxTable:
     filled = boxes.copy()
     filled[np.isin(np.char.lower(tracks.classes), _PEOPLE), 3:5] *= _ROUNDED
     projected = projected_boxes(filled, camera_from_lidar, camera.camera)
-    detected = tracks.extras.get("image_boxes", projected)
+    detected = clipped_boxes(tracks.extras.get("image_boxes", projected), camera.camera)
     ranged = tracks.extras.get("ranged", np.ones(len(tracks)))[:, None] > 0
     both = ranged & ~np.isnan(projected)
     image_boxes = np.where(both, (projected + detected) / 2, detected)
