@@ -56,7 +56,9 @@ def run(args: Namespace) -> int:
     refuse_overwrite(args.output, tuple(inputs))
     split(sources, args.hold_out)  # refuses a misspelt name before any work is done
     setup = options.tracker_setup(args, in_metres=sources[0].in_metres)
-    space = searchable(setup.keywords.get("preset", "default"), options.given_settings(args))
+    # Every preset in metres reads the default's settings.
+    preset = "default" if setup.in_metres else setup.keywords.get("preset", "default")
+    space = searchable(preset, options.given_settings(args))
     if not space:
         raise InputError("every setting that could be searched was given a value")
 

@@ -35,7 +35,7 @@ def draw_from_above(
         marks: The boxes to mark with each label and colour.
     """
     origins, axes = _viewpoints(sequence)
-    centre, span = _extent(truth or tracks, origins, axes)
+    centre, span = _extent(BoxTable.concatenate([tracks, truth or tracks]), origins, axes)
     scale, step = SIDE / span, 10 ** np.floor(np.log10(span / 3))
     sensor = SIDE / 2 - scale * centre
     background = blank_canvas((SIDE, SIDE))
@@ -52,6 +52,8 @@ def draw_from_above(
         for (label, colour), tables in by_frame:
             for outline in _pixels(corners(tables[index].boxes)[:, _BASE, :2] @ to_pixels + shift):
                 cv2.polylines(image, [outline], True, colour, 5 if label else 1, cv2.LINE_AA)
+                if label and _in_view(outline):
+                    draw_label(image, label, tuple(outline.min(axis=0).tolist()), colour)
         outlines = corners(rows.boxes)[:, _BASE, :2] @ to_pixels + shift
         velocities = rows.extras.get("velocities", np.zeros((len(rows), 3)))[:, :2]
         for track, outline, move in zip(rows.ids.tolist(), outlines, velocities, strict=True):
@@ -61,13 +63,17 @@ def draw_from_above(
 
 def _draw_track(image: Image, track: int, outline: np.ndarray, move: np.ndarray) -> None:
     colour, middle = colour_of(track), outline.mean(axis=0)
-    if not ((middle >= 0) & (middle < SIDE)).all():
+    if not _in_view(outline):
         return
     start, front, end = _pixels([middle, outline[2:].mean(axis=0), middle + move]).tolist()
     cv2.polylines(image, [_pixels(outline)], True, colour, 2, cv2.LINE_AA)
     cv2.line(image, start, front, colour, 1, cv2.LINE_AA)
     cv2.arrowedLine(image, start, end, colour, 1, cv2.LINE_AA)
     draw_label(image, str(track), (int(_pixels(outline)[:, 0].max()) + 3, start[1]), colour)
+
+
+def _in_view(outline: np.ndarray) -> bool:
+    return bool(((outline >= 0) & (outline < SIDE)).all(axis=1).any())
 
 
 def _viewpoints(sequence: Sequence) -> tuple[np.ndarray, np.ndarray]:

@@ -40,7 +40,8 @@ def track_sensors(
     frames = sequence.sensor_frames(images=images, depths=depths)
     stamps = groupby(frames, lambda frame: frame.index)
     for index, shared in progress(stamps, sequence.name, sequence.length, "frame"):
-        seen, ranged = {}, []
+        seen: dict[int, Any] = {}
+        ranged: list[int] = []
         for frame in shared:
             try:
                 tracks = update(tracker, frame)

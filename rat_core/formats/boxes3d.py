@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     from rat_core.geometry.camera import Camera
 
-Floats = NDArray[np.float64]
+Floats = NDArray[Any]
 
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 EDGES = np.array([pair for pair in combinations(range(8), 2) if pair[0] ^ pair[1] in (1, 2, 4)])

@@ -43,6 +43,8 @@ def read_results(path: Path, sequence: Sequence) -> BoxTable:
     if path.suffix.lower() == bdd.SUFFIX:
         return bdd.read_results(path, sequence)
     if path.suffix.lower() == plain.SUFFIX and plain.has_header(path):
+        if sequence.benchmark == "KITTI" and rig.holds_3d_boxes(path):
+            raise InputError(f"{path} has no image boxes; score it on the ground with --distance")
         return plain.read_results(path, sequence)
     return (kitti if sequence.benchmark == "KITTI" else mot).read_results(path, sequence)
 

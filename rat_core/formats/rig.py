@@ -20,6 +20,7 @@ from rat_core.formats.source import RIG, ReadOptions, Source, visible_files
 from rat_core.formats.table import BoxTable, first_repeat
 from rat_core.formats.text import plain
 from rat_core.formats.text.columns import BOXES_3D, IMAGE_BOXES, POSES, BoxFile
+from rat_core.formats.text.rows import TextTable
 
 SUFFIX = plain.SUFFIX
 _POSES, _TRUTH = ".poses.csv", "truth.csv"
@@ -50,6 +51,12 @@ def find(path: Path, options: ReadOptions) -> list[Source]:
     return sources
 
 
+def holds_3d_boxes(path: Path) -> bool:
+    """Whether a file's header names a 3D box and no image box's corners."""
+    headers = filter(BOXES_3D.fits, TextTable(path).headings())
+    return any("right" not in IMAGE_BOXES.named_columns(header) for header in headers)
+
+
 def read_results(path: Path, sequence: Sequence) -> BoxTable:
     """Read one rig's tracks: the columns of its ground truth, and optionally velocities."""
     return _read_objects(BoxFile(path, kind=BOXES_3D), sequence.times)
@@ -57,7 +64,7 @@ def read_results(path: Path, sequence: Sequence) -> BoxTable:
 
 def results_text(tracks: BoxTable, sequence: Sequence) -> Iterator[str]:
     """The tracks in the fixed frame, a row for each at each stamp."""
-    columns = {"stamp": sequence.times[tracks.frames], "id": tracks.ids}
+    columns: dict[str, np.ndarray] = {"stamp": sequence.times[tracks.frames], "id": tracks.ids}
     columns |= dict(zip(BOXES_3D.forms[0], tracks.boxes.round(4).T, strict=True))
     columns |= {"class": tracks.classes, "score": tracks.scores}
     if "confidences" in tracks.extras:
@@ -69,7 +76,7 @@ def results_text(tracks: BoxTable, sequence: Sequence) -> Iterator[str]:
 
 def _sensor_files(folder: Path) -> dict[str, _SensorFiles]:
     """Each sensor's files, of which only the poses need exist."""
-    files = (file.name for file in visible_files(folder, SUFFIX))
+    files = sorted(file.name for file in folder.glob("[!.]*"))  # none if it cannot be listed
     names = [name[: -len(_POSES)] for name in files if name.lower().endswith(_POSES)]
     suffixes = (_POSES, SUFFIX, ".yaml", ".embeddings.npy")
     return {name: _SensorFiles(*(_file(folder, name + end) for end in suffixes)) for name in names}
@@ -106,9 +113,9 @@ def _read(folder: Path, options: ReadOptions) -> Sequence:
         folder.name,
         len(stamps),
         stamps,
-        truth=truth_file and _read_objects(truth_file, stamps, scored=True),
+        truth=_read_objects(truth_file, stamps, scored=True) if truth_file else None,
         benchmark=RIG,
-        labelled=truth_file and _labelled_frames(truth_file, sensors, stamps),
+        labelled=_labelled_frames(truth_file, sensors, stamps) if truth_file else None,
         sensors=tuple(sensors),
     )
 

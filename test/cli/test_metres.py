@@ -85,7 +85,8 @@ def test_a_rig_is_rendered_and_tuned(rat, camera_rig, tmp_path):
     sizes = cv2.CAP_PROP_FRAME_COUNT, cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT
     assert [video.get(each) for each in sizes] == [60, 1280 + 720, 720]
     config = tmp_path / "tuned.yaml"
-    tuned = rat("tune", camera_rig, "-o", config, "--trials", 1, "-j", 1, "--json").json
+    options = "--preset", "rules", "--trials", 1, "-j", 1, "--json"
+    tuned = rat("tune", camera_rig, "-o", config, *options).json
     assert tuned["held_out"]["start"] > 70
     assert rat("track", camera_rig, "-o", tmp_path / "out", "--config", config).code == 0
 

@@ -62,7 +62,7 @@ def context_messages(sequence: Sequence, stamps_ns: list[int]) -> Iterator[Entry
             mounts = [(VEHICLE_FRAME, name, np.linalg.solve(vehicle, p)) for _, name, p in links]
             links = [(FIXED_FRAME, VEHICLE_FRAME, vehicle), *mounts]
         if links:
-            transforms = [Transform(*ends, sequence.times[index], _sample(p)) for *ends, p in links]
+            transforms = [Transform(a, b, sequence.times[index], _sample(p)) for a, b, p in links]
             yield index, topics.TF, types.TF_TYPE, write_transforms(transforms)
         for sensor, _ in present:
             if sensor.camera:

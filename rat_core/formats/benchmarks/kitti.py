@@ -191,6 +191,8 @@ def _read(
     )
     if not options.in_metres:
         return sequence
+    # Sensors must agree on a class's name, and label rows capitalise it.
+    tables = {sensor: replace(t, classes=np.char.lower(t.classes)) for sensor, t in tables.items()}
     sensors = kitti_sensors.read_sensors(root, sequence)
     sensors = tuple(replace(sensor, detections=tables.get(sensor.name)) for sensor in sensors)
     sequence = replace(sequence, sensors=sensors)
@@ -210,8 +212,7 @@ def _read_sensor(name: str, files: Files, length: int | None, in_metres: bool) -
         if in_metres and len(table) and not kitti_sensors.has_3d_box(table).any():
             raise InputError(f"{path}: no row has a 3D box")
         tables.append(kitti_sensors.in_lidar_frame(table) if in_metres else table)
-    table = BoxTable.concatenate(tables)
-    return replace(table, classes=np.char.lower(table.classes))
+    return BoxTable.concatenate(tables)
 
 
 def _open_detections(path: Path) -> tuple[BoxFile, NDArray[np.str_]]:
