@@ -80,7 +80,7 @@ def stage(rng: Sampler) -> Scene:
     focal = rng.log_uniform(0.7, 1.6)
     distance = PERSON_HEIGHT * focal / (rng.log_uniform(0.22, 0.65) * min(1, (count / 9) ** -0.4))
     floor = np.array([min(0.6 * count**0.75, 0.65 * distance / focal), 0.4 * np.sqrt(count)])
-    floor[1] = min(floor[1] * rng.log_uniform(0.6, 1.5), 0.35 * distance)
+    floor[1] = min(floor[1] * rng.log_uniform(0.6, 1.7), 0.35 * distance)
     energy, unison = rng.log_uniform(0.55, 1.7), rng.uniform(0, 0.85)
 
     def moves(period: float, size: int, bursts: float) -> np.ndarray:
@@ -89,28 +89,31 @@ def stage(rng: Sampler) -> Scene:
         return np.sqrt(unison) * shared + np.sqrt(1 - unison) * own
 
     positions = _formations(rng, count) * floor
-    positions += energy * (0.16 * moves(0.9, 2, 0.5) + 0.04 * moves(0.3, 2, 0.4)) * [1, 0.6]
-    positions += rng.choice(0, 0.1, 0.2, 0.5) * floor * rng.curve(rng.uniform(1.5, 3), count, 2)
-    positions = keep_apart(positions + np.array([0, distance]), rng.steps, 0.7)
+    # Dancers keep their feet planted for a while, and then step.
+    steps = np.sinh(0.8 * moves(0.9, 2, 0.3)) + 0.3 * moves(0.3, 2, 0.5) * [1, 0.3]
+    positions += 0.12 * energy * steps * [1, 0.6]
+    positions += rng.choice(0, 0, 0.2, 0.5) * floor * rng.curve(rng.uniform(1.2, 3), count, 2, bursts=0.5)
+    positions = keep_apart(positions + np.array([0, distance]), rng.steps, 0.65)
 
-    limbs = 0.6 * moves(0.17, 4, 0.3) + 0.55 * moves(0.45, 4, 0.3) + 0.4 * moves(1.6, 4, 0.0)
+    limbs = 0.62 * moves(0.14, 4, 0.45) + 0.55 * moves(0.45, 4, 0.3) + 0.5 * moves(1.8, 4, 0.0)
     limbs += 0.35 * np.roll(limbs, 2, axis=-1) * [1, 0, 1, 0]  # both arms at once
-    reach = np.logaddexp(0, 2.5 * limbs - 0.5) / 2.5
-    crouch = np.logaddexp(0, 3 * (0.6 * moves(0.5, 1, 0.3) + 0.8 * moves(2.0, 1, 0.3)) - 2.5) / 3
-    shifts = energy**0.7 * reach * [-0.15, -0.08, 0.15, -0.035]
-    shifts += np.minimum(0.2 * energy * crouch, 0.6) * [-0.25, 1, 0.25, 0]
-    shifts += 0.008 * energy * moves(0.15, 1, 0.5) * [0, 1, 0, 1]
-    shifts += rng.log_uniform(0.001, 0.005) * rng.noise(count, 4)
+    reach = np.logaddexp(0, 2.5 * (limbs - [0.2, 0.7, 0.2, 1.2])) / 2.5
+    crouch = np.logaddexp(0, 3 * (0.7 * moves(0.35, 1, 0.3) + 0.7 * moves(2.0, 1, 0.3)) - 1.5) / 3
+    shifts = np.minimum(energy**0.7 * reach, [3, 1.2, 3, 3]) * [-0.15, -0.23, 0.15, -0.05]
+    shifts += np.minimum(0.22 * energy * crouch, 0.55) * [-0.25, 1, 0.25, 0]
+    shifts += 0.022 * energy * moves(0.15, 1, 0.5) * [0, 1, 0, 0.1]  # bobbing to the beat
+    jitter = rng.log_uniform(0.002, 0.008) * np.exp(0.6 * rng.noise(count, 4))
+    shifts += jitter * rng.noise(count, 4) * [1, 0.7, 1, 0.35]
     bodies = _people(rng, positions, np.zeros(positions.shape[:2]), shifts, height_spread=0.035)
-    bodies.diameters *= rng.uniform(0.85, 1.15)
+    bodies.diameters *= rng.uniform(0.85, 1.3)
     mirror = rng.uniform(-1, 1, (rng.generator.poisson(0.7), 2)) * floor + [0, 1.8 * distance]
     bodies += obstacles(rng, Kind.DISTRACTOR, mirror)
 
-    height = rng.uniform(0.6, 1.9) if rng.happens(0.75) else distance * rng.uniform(0.2, 0.5)
+    height = rng.uniform(0.8, 2.2) if rng.happens(0.75) else distance * rng.uniform(0.2, 0.5)
     sway = rng.choice(0, 0, rng.log_uniform(0.1, 1.2))
     camera = _camera(rng, focal, height, np.arctan((height - 1) / distance), 0.0, sway)
     camera.positions[:, 1] += sway * 0.1 * distance * rng.curve(2.5, 1)[:, 0]
-    return project_scene(camera, bodies, True, rng.uniform(0.2, 0.9))
+    return project_scene(camera, bodies, True, rng.choice(0, 0.15, rng.uniform(0, 0.7)))
 
 
 def obstacles(rng: Sampler, kind: Kind, positions: np.ndarray) -> Bodies:
@@ -153,7 +156,7 @@ def _formations(rng: Sampler, count: int) -> np.ndarray:
         targets[:, 1] = rng.uniform(-1, 1, count)
         steps = (targets - slots) * rng.happens(rng.uniform(0.4, 1.3), (count, 1))
         delay = start + rng.normal(0, 0.2, count)
-        progress = np.clip((rng.stamps[:, None] - delay) / rng.uniform(1.5, 3.5), 0, 1)
+        progress = np.clip((rng.stamps[:, None] - delay) / rng.log_uniform(0.9, 3), 0, 1)
         positions += (progress**2 * (3 - 2 * progress))[..., None] * steps
         slots, start = slots + steps, start + interval * rng.uniform(0.5, 1.5)
     return positions
