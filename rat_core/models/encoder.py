@@ -41,10 +41,16 @@ class EncoderLayer(nn.Module):
         """
         seen = torch.cat([neighbours, relations], dim=2)
         queries = self.query(tokens).reshape(-1, self.heads, self.seen_size)
-        logits = queries @ seen.transpose(1, 2)
+        logits = self._product(queries, seen.transpose(1, 2))
         attention = (logits if bias is None else scale * logits + bias).softmax(dim=2)
-        attended = (attention @ seen).reshape(-1, self.heads * self.seen_size)
+        attended = self._product(attention, seen).reshape(-1, self.heads * self.seen_size)
         return self.digest(tokens + self.output(attended))
 
     def digest(self, tokens: Tensor) -> Tensor:
         return self.norm(tokens + self.feed_forward(tokens))
+
+    def _product(self, a: Tensor, b: Tensor) -> Tensor:
+        """`a @ b`. On a CPU, PyTorch's own product is slow for thousands of tiny matrices."""
+        if self.training and a.is_cpu:
+            return (a[..., None] * b[:, None]).sum(dim=2)
+        return a @ b

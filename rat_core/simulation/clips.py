@@ -17,7 +17,7 @@ from rat_core.simulation.traffic import drive
 from rat_core.simulation.world import Kind, Scene
 
 CLASS_NAMES = np.array(["person", "car", "other"], object)
-CLIP_FRAMES = 330
+CLIP_FRAMES, PLANE_FRAMES = 330, 150
 EMBEDDING_SIZE = 12
 
 
@@ -25,20 +25,21 @@ class Scenario(NamedTuple):
     draw: Callable[[Sampler], Scene]
     share: float
     usual_rates: tuple[float, ...]  # Hz; a fifth of the clips take any from 2 to 60
+    easy_detectors: float = 0.02  # the share of its detectors that find no box hard
 
 
 SCENARIOS = {
-    "street": Scenario(street, 0.38, (30, 30, 25, 15, 10, 10, 5, 5)),
-    "stage": Scenario(stage, 0.26, (30, 25, 20, 20, 20, 15, 10)),
-    "drive": Scenario(drive, 0.22, (30, 15, 10, 10, 10, 5)),
-    "plane": Scenario(plane, 0.14, (30, 30, 10, 5)),
+    "street": Scenario(street, 0.24, (30, 30, 25, 15, 10, 10, 5, 5)),
+    "stage": Scenario(stage, 0.19, (30, 25, 20, 20, 20, 15, 10)),
+    "drive": Scenario(drive, 0.15, (30, 15, 10, 10, 10, 10, 5)),
+    "plane": Scenario(plane, 0.42, (120, 60, 30, 30, 15, 10, 10, 5, 2, 2, 1), 0.7),
 }
 
 
 def simulate_clip(
     seed: int | Sequence[int], scenario: str | None = None, cues: bool = True
 ) -> Clip:
-    """A random scene of 8 to 18 s, seen by a random detector.
+    """A random scene of about 300 frames, seen by a random detector.
 
     Args:
         seed: Fixes the whole clip.
@@ -51,12 +52,16 @@ def simulate_clip(
     rate = generator.choice(SCENARIOS[scenario].usual_rates)
     if generator.random() < 0.2:
         rate = np.exp(generator.uniform(np.log(2), np.log(60)))
-    rng = Sampler(generator, draw_stamps(generator, rate, np.clip(CLIP_FRAMES / rate, 8, 18)))
+    seconds = np.clip(CLIP_FRAMES / rate, 8, 18)
+    if scenario == "plane":  # these scenes are paced by the frame
+        seconds = np.clip(PLANE_FRAMES / rate, 2, 60)
+    rng = Sampler(generator, draw_stamps(generator, rate, seconds))
     scene, visibility = _with_visibility(SCENARIOS[scenario].draw(rng))
-    proposals = detector.detect(rng, detector.draw_profile(rng), scene, visibility)
-    scores = detector.scores_for(rng, proposals.logits)
-    classes = _classes(rng, scene, proposals) if rng.happens(0.35) else None
-    warps = _estimated_warps(rng, scene) if cues and rng.happens(0.2) else None
+    profile = detector.draw_profile(rng, SCENARIOS[scenario].easy_detectors)
+    proposals = detector.detect(rng, profile, scene, visibility)
+    scores = _drifting(rng, detector.scores_for(rng, proposals.logits))
+    classes = _classes(rng, scene, proposals) if rng.happens(0.5) else None
+    warps = _estimated_warps(rng, scene) if cues and rng.happens(0.3) else None
     embeddings = _embeddings(rng, visibility, proposals) if cues and rng.happens(0.2) else None
     return _clip(rng, scene, visibility, proposals, scores, classes, warps, embeddings)
 
@@ -114,18 +119,30 @@ def _clip(
     return Clip(frames, scene.image_size)
 
 
+def _drifting(rng: Sampler, scores: np.ndarray) -> np.ndarray:
+    """A few detectors' scores fall, as at dusk, and a few run only on every few frames."""
+    if rng.happens(0.06) and not (np.abs(scores - 0.5) > 0.5).any():
+        onset = (rng.stamps - rng.uniform(0, rng.stamps[-1])) / rng.log_uniform(0.02, 2)
+        scores = scores * (1 - rng.uniform(0.4, 0.8) * sigmoid(onset))[:, None]
+    if rng.happens(0.04) and np.median(rng.steps) < 0.11:
+        scores[np.arange(len(scores)) % rng.choice(2, 3, 5) != 0] = np.nan
+    return scores
+
+
 def _classes(rng: Sampler, scene: Scene, proposals: Proposals) -> np.ndarray:
     """Mostly right, with spells of confusion while the logit is low."""
     columns = proposals.logits.shape[1]
     kinds = np.resize(np.r_[scene.kinds, scene.kinds, 0] % 2, columns)
     pull = rng.curve(0.3, columns) + 0.5 * rng.noise(columns) - 0.2 * proposals.logits
-    return np.where(pull > rng.uniform(1, 3), 2, kinds)
+    return np.where(pull > rng.uniform(1, 4), 2, kinds)
 
 
 def _estimated_warps(rng: Sampler, scene: Scene) -> np.ndarray:
-    """A real estimate explains the slow motion, and adds about as much jitter as it removes."""
+    """Warps with jitter, bias and lapses. None of them explains the parallax of near objects."""
     warps = scene.warps.copy()
     shifts = warps[:, :, 2]
+    if rng.happens(0.3):  # as from a gyroscope, or a plain distant background
+        return warps
     jitter = 0.2 + rng.uniform(0, 0.7) * np.abs(np.diff(shifts, axis=0)).mean(axis=0)
     shifts *= rng.uniform(0.8, 1.15) + 0.1 * rng.curve(1.0, 2)
     shifts += np.minimum(jitter, 3) * rng.noise(2)

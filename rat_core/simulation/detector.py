@@ -34,13 +34,23 @@ class DetectorProfile(NamedTuple):
     min_score: float = 0.1  # the lowest probability that is output
     miss_rate: float = 0.0  # the probability of dropping any box
     nms_iou: float = 0.7  # the IoU above which only the stronger box is kept
+    difficulty: float = 1.0  # scales how much occlusion, truncation and small size lower a logit
 
 
 PERFECT = DetectorProfile(box_noise=0, duplicate_logit=-30, clutter_logit=-30, nms_iou=0.9)
 
 
-def draw_profile(rng: Sampler) -> DetectorProfile:
-    miss_rate = rng.choice(0, 0, 0.002, rng.log_uniform(0.01, 0.2))
+def draw_profile(rng: Sampler, easy_share: float = 0.0) -> DetectorProfile:
+    """A random detector. `easy_share` of them see everything alike, and miss at random."""
+    if rng.happens(easy_share):
+        return PERFECT._replace(
+            box_noise=rng.choice(0, rng.log_uniform(0.3, 2.5)),
+            jitter=rng.uniform(0.5, 1.5),
+            miss_rate=max(rng.uniform(-0.2, 0.45), 0),
+            nms_iou=1.0,
+            difficulty=0.0,
+        )
+    miss_rate = rng.choice(0, 0, 0.002, rng.log_uniform(0.01, 0.3))
     if rng.happens(0.07):
         return PERFECT._replace(miss_rate=miss_rate)
     return DetectorProfile(
@@ -88,7 +98,8 @@ def detect(
     boxes = np.concatenate([truth, duplicate_boxes], axis=1)
     logits = np.concatenate([logits, duplicate_logits], axis=1)
     if profile.box_noise:
-        boxes[:, :count] = _biased(rng, scene, visibility, truth, logits[:, :count])
+        if profile.difficulty:
+            boxes[:, :count] = _biased(rng, scene, visibility, truth, logits[:, :count])
         _merge(rng, profile.merge_rate, visibility, boxes[:, :count], logits[:, :count])
         boxes = _noisy(rng, profile, boxes, logits)
 
@@ -135,6 +146,7 @@ def _logits(
     penalty += rng.uniform(1, 2.5) * np.logaddexp(0, 3 * np.log(smallest / heights)) / 1.5
     penalty += rng.uniform(2.5, 7) * (1 - visibility.inside) ** 3
     penalty += rng.happens(0.05, count) * rng.uniform(1, 2.5, count)  # an odd-looking one
+    penalty *= profile.difficulty
     distractor_penalty = profile.base_logit + rng.normal(1.2, 1.1, count)
     penalty = np.where(scene.kinds == Kind.DISTRACTOR, distractor_penalty + 0.3 * penalty, penalty)
     logit_noise = profile.logit_noise * (0.3 + 0.2 * np.minimum(penalty, 4))

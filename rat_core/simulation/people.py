@@ -92,7 +92,9 @@ def stage(rng: Sampler) -> Scene:
     # Dancers keep their feet planted for a while, and then step.
     steps = np.sinh(0.8 * moves(0.9, 2, 0.3)) + 0.3 * moves(0.3, 2, 0.5) * [1, 0.3]
     positions += 0.12 * energy * steps * [1, 0.6]
-    positions += rng.choice(0, 0, 0.2, 0.5) * floor * rng.curve(rng.uniform(1.2, 3), count, 2, bursts=0.5)
+    positions += (
+        rng.choice(0, 0, 0.2, 0.5) * floor * rng.curve(rng.uniform(1.2, 3), count, 2, bursts=0.5)
+    )
     positions = keep_apart(positions + np.array([0, distance]), rng.steps, 0.65)
 
     limbs = 0.62 * moves(0.14, 4, 0.45) + 0.55 * moves(0.45, 4, 0.3) + 0.5 * moves(1.8, 4, 0.0)

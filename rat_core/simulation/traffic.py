@@ -62,9 +62,9 @@ def drive(rng: Sampler, busy: float | None = None) -> Scene:
         return frames, road.position(ego[frames] + rng.uniform(6, 35, count), right)
 
     vehicles = (
-        _parked(rng, road, length, busy * rng.choice(0, 0.3, 0.7) * (top_speed < 15))
+        _parked(rng, road, length, busy * rng.choice(0, 0.3, 0.7, 1.2) * (top_speed < 15))
         + _moving(rng, road, ego, busy)
-        + _crossing(rng, road, ego, rng.generator.poisson(busy * rng.choice(0, 0, 4)))
+        + _crossing(rng, road, ego, rng.generator.poisson(busy * rng.choice(0, 0, 4, 8)))
     )
     count = rng.generator.poisson(busy * rng.choice(0.5, 4, 20) * (top_speed < 15))
     people = walkers(rng, count, *roadside(count, 2.5, 10))
@@ -94,11 +94,13 @@ def _moving(rng: Sampler, road: Road, ego: np.ndarray, busy: float) -> Bodies:
     seconds, positions, headings = rng.stamps[:, None], [], []
     for lane in (0, 1, -1, -2):
         is_oncoming = lane < 0 and rng.happens(0.7)
-        speed = -rng.uniform(6, 16) if is_oncoming else rng.normal(0, 2.5) * abs(lane)
+        speed = -rng.uniform(6, 20) if is_oncoming else rng.normal(0, 2.5) * abs(lane)
         flow = speed * seconds + (0 if is_oncoming else ego[:, None])
         gained = (flow[:, 0] - ego)[-1]
         slots = np.arange(9 - max(gained, 0), LOOK_AHEAD - min(gained, 0), rng.uniform(10, 20))
-        slots = slots[rng.happens(0.25 * busy * rng.uniform(0, 2), len(slots))][:20]
+        slots = slots[
+            rng.happens((0.25 + 0.15 * is_oncoming) * busy * rng.uniform(0, 2), len(slots))
+        ][:20]
         along = flow + slots + 1.5 * rng.curve(4.0, len(slots))
         changes = rng.happens(0.15, len(slots)) * sigmoid(3 * rng.curve(5.0, len(slots)))
         right = LANE * (lane + changes) + 0.2 * rng.curve(3.0, len(slots))

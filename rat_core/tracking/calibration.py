@@ -13,7 +13,7 @@ from rat_core.tracking.votes import NO_LABEL
 MAX_CLASSES = 32  # with more, the one that was seen longest ago makes room
 BINS, LOGIT_RANGE = 48, 6.0  # the bins are even in logit, to tell 0.98 from 0.99
 MEMORY = 3000  # detections
-INHERITED = 30  # detections that a new class takes over from all classes
+INHERITED = 100  # detections that a new class takes over from all classes
 PRIOR_SCORE, PRIOR_WEIGHT = 0.7, 3.0  # the weight is in detections
 DRIFT = 0.7  # a recent mean beyond this ratio to the typical score means that scores have drifted
 RECENT_TIME, DRIFT_TIME = 0.5, 0.3  # s: the recent mean's memory, and the histogram's in a drift

@@ -26,9 +26,13 @@ def must_confirm(track: Record, detection: Record) -> bool:
     """Whether the rule gives an id to this track, which has just taken this detection."""
     is_due = track.run >= SIGHTINGS and track.run_time + track.interval > DELAY + TIME_SLACK
     is_marginal = track.run_margin < FLICKER_MARGIN and track.run < FLICKER_SIGHTINGS
-    forgiven = track.min_stride == 1 and not track.run_leaps  # chance seldom imitates that
-    flickers = is_marginal and detection_rate(track, forgiven) < FLICKER_RATE
-    return is_due and not flickers and not detection.is_second_box
+    is_patchy = detection_rate(track, int(track.min_stride == 1)) < FLICKER_RATE
+    may_be_chance = track.run_leaps and track.run == SIGHTINGS  # unrelated boxes that line up
+    return (
+        is_due
+        and not (is_marginal and (is_patchy or may_be_chance))
+        and not detection.is_second_box
+    )
 
 
 @kernel

@@ -36,8 +36,8 @@ GUIDED_ROUNDS = 2  # their rollouts start before the network has learnt anything
 @dataclass(frozen=True)
 class Recipe:
     seed: int = 0
-    rounds: int = 26
-    clips: int = 500  # per round
+    rounds: int = 24
+    clips: int = 560  # per round
     steps: int = 1500  # per round
     learning_rate: float = 0.005
     architecture: Architecture = field(default_factory=Architecture)

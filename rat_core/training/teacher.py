@@ -14,6 +14,7 @@ from rat_core.tracking.votes import NO_LABEL, clear, vote
 from rat_core.training.examples import PAIR_TARGET, TOKEN_TARGET
 
 IDENTITY_MEMORY = 0.7  # s
+RECLAIM_TIME = 0.5  # s for which a hidden track is taught to take its object back from a new one
 FALSE_ALARM_VOTE = 0.1
 TENTATIVE_WEIGHT = 0.4  # most such tracks are clutter, and following it matters little
 POOR_IOU, GOOD_IOU = 0.3, 0.7
@@ -85,8 +86,13 @@ def answer(
 
 @kernel
 def _has_better_claim(track: Record, other: Record) -> bool:
-    """Of two tracks of one object: the one with an id, else the one seen last."""
-    return (track.id == 0, track.unseen) < (other.id == 0, other.unseen)
+    """Of two tracks of one object: the established one, else the one seen last."""
+    return (_is_new(track), track.unseen) < (_is_new(other), other.unseen)
+
+
+@kernel
+def _is_new(track: Record) -> bool:
+    return track.id == 0 or track.age - track.unseen < RECLAIM_TIME
 
 
 @kernel

@@ -13,7 +13,7 @@ from rat_core.tracking.learned import history
 from rat_core.tracking.learned.layout import PAIR_OUTPUT, TOKEN_OUTPUT
 from rat_core.tracking.learned.recovery import SECOND_CLASS_IOU, recover
 from rat_core.tracking.lifecycle import overdue
-from rat_core.tracking.scores import sigmoid
+from rat_core.tracking.scores import is_informative, sigmoid
 from rat_core.tracking.table import NONE
 
 THRESHOLDS = np.dtype([(name, "f8") for name in ("match", "confirm", "report")])
@@ -25,7 +25,7 @@ USUAL_SHARE = 0.6  # from which the network may confirm a track before the rule 
 MIN_BIRTH_OBJECTNESS = 0.08
 MAX_EXTRA_NOISE = 8.0
 CLUTTER_PENALTY = 1.5  # logits added to the threshold for matching a box that is surely clutter
-RECLAIM_TIME = 0.2  # s for which a new track waits for a hidden one that may reclaim its object
+PROMPT_TIME = 0.2  # s: a longer gap after a first hit leaves the confirming to the rule
 SURE_MATCH = 0.5  # the probability from which a box under the floor may be reported
 # An unconfirmed track that is detected this steadily shows how the detector scores real objects.
 STEADY_TIME, STEADY_HITS, STEADY_RATE = 1.0, 15, 0.95  # s
@@ -61,40 +61,45 @@ def decode(
     chosen = _match(rows, edge_index, pairs, geometry, detections, limits.match)
     recover(stream, tracks, geometry, histories, detections)
 
-    was_hit = np.zeros(len(tracks), np.bool_)
+    was_hit, is_awaited = np.zeros(len(tracks), np.bool_), np.zeros(len(detections), np.bool_)
+    for detection in detections:
+        if detection.track != NONE:
+            was_hit[detection.track] = True
+    # A box near a confirmed track that is missing may be that object's, which must not be withheld.
+    for token, other in edge_index:
+        track = tracks[rows[token]]
+        is_missing = track.id != 0 and track.hits >= rule.SIGHTINGS and not was_hit[rows[token]]
+        is_awaited[other - len(rows)] |= is_missing
     for index, detection in enumerate(detections):
-        row, score = detection.track, detection.normalised_score
-        typical = calibrations[calibration.row_of(calibrations, detection.label)].typical
-        is_scored = (
-            row != NONE and chosen[index] != NONE and rows[edge_index[chosen[index], 0]] == row
+        row, pair, score = detection.track, chosen[index], detection.normalised_score
+        is_scored = row != NONE and pair != NONE and rows[edge_index[pair, 0]] == row
+        detection.objectness = sigmoid(
+            pairs[pair].real if is_scored else tokens[len(rows) + index].real
         )
-        real = pairs[chosen[index]].real if is_scored else tokens[len(rows) + index].real
-        detection.objectness = sigmoid(real)
         detection.noise_scale = 1 + MAX_EXTRA_NOISE * (1 - detection.objectness) ** 2
+        # At first sight, a one-frame false alarm would take an id.
+        may_confirm = stream.frames == 1 or (is_awaited[index] and not detection.is_second_box)
         if row == NONE:
             is_notable = score >= min(detection.score_floor, FLOOR_SHARE * best_score)
             detection.starts = is_notable or detection.objectness > MIN_BIRTH_OBJECTNESS
-            # Only the first frame gives ids at first sight; later, a false alarm would take one.
-            is_real = detection.objectness > limits.confirm and score >= USUAL_SHARE * typical
-            detection.confirms = is_real and stream.frames == 1
         else:
-            track, own, past, was_hit[row] = tracks[row], geometry[row], histories[row], True
-            certainty = sigmoid(pairs[chosen[index]].match) if is_scored else SURE_MATCH
+            track, own, past = tracks[row], geometry[row], histories[row]
+            certainty = sigmoid(pairs[pair].match) if is_scored else SURE_MATCH
             history.record_hit(past, track, own, detection, certainty, stream.elapsed)
             if is_scored:
-                pair = pairs[chosen[index]]
-                store(detection.refined, _refined(as_box(detection.box), own, past, pair))
-                is_new = sigmoid(pair.novel) > limits.confirm or past.sure > RECLAIM_TIME
-                is_usual = past.mean_score >= USUAL_SHARE * typical
-                is_prompt = not overdue(track) or track.unseen < RECLAIM_TIME
-                detection.confirms = is_new and is_usual and is_prompt
+                store(detection.refined, _refined(as_box(detection.box), own, past, pairs[pair]))
                 detection.reported = detection.objectness > limits.report and certainty > SURE_MATCH
-        detection.confirms &= detection.second_box_iou < SECOND_CLASS_IOU
+                may_confirm |= not overdue(track) or track.unseen < PROMPT_TIME
+        typical = calibrations[calibration.row_of(calibrations, detection.label)].typical
+        is_real = detection.objectness > limits.confirm and score >= USUAL_SHARE * typical
+        is_real &= is_informative(stream.score_scale, stream.policy.guaranteed_score)
+        detection.confirms = may_confirm and is_real and detection.second_box_iou < SECOND_CLASS_IOU
     for row, track in enumerate(tracks):
         if not was_hit[row]:
             history.record_miss(histories[row], track, stream.elapsed)
 
     history.record_scene(stream, scene, tracks, histories, was_hit)
+    history.record_turnover(stream, scene, tracks, detections)
     _calibrate(stream, scene, calibrations, tracks, detections, best_score)
     if len(embeddings):
         _record_cosines(scene, tracks, histories, track_embeddings, detections, embeddings)

@@ -16,12 +16,16 @@ from rat_core.geometry.boxes import (
     size,
 )
 from rat_core.geometry.grid import find_touching, index_boxes, keep_nearest
-from rat_core.kernels import Table, kernel
+from rat_core.kernels import Record, Table, kernel
+from rat_core.tracking.learned import exits, trail
 from rat_core.tracking.learned.layout import CANDIDATES, NEIGHBOURS, NEIGHBOURS_PER_KIND
 from rat_core.tracking.lifecycle import overdue
+from rat_core.tracking.votes import conflict
 
 REACH, REACH_PER_ROOT_SECOND = 1.1, 3.0  # box widths
 NEW_TRACK_REACH = 2.0  # times as far, as its velocity is unknown
+FIRST_REACH = 5.0  # box widths from a first sighting, at any frame rate
+SETTLED_VOTES, CLASS_GAP = 3.0, 0.5  # s
 RIVAL_RATIO, RIVAL_MARGIN = 2.5, 0.8  # how much further than the nearest a candidate may be
 VERTICAL = 1.5  # a step of one box height counts as this many widths
 NEIGHBOURHOOD = 0.5  # box widths to each side
@@ -33,8 +37,10 @@ def gate(
     tracks: Table,
     geometry: Table,
     histories: Table,
+    detections: Table,
     boxes: np.ndarray,
     shift: tuple[float, float],
+    extent: Box,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The edge index, by track; the pairs' distances; and each token's pairs, nearest first."""
     grid = index_boxes(boxes)
@@ -49,27 +55,43 @@ def gate(
         track = tracks[row]
         agile = moved(kalman.estimate(histories[row].agile), shift[0], shift[1])
         steady, last = kalman.estimate(histories[row].steady), as_box(geometry[row].last.box)
-        reach = REACH + REACH_PER_ROOT_SECOND * np.sqrt(min(track.unseen, 1.0))
-        reach *= NEW_TRACK_REACH if track.hits == 1 else 1.0
+        straight = (
+            trail.straight(track, geometry[row], histories[row]) if not overdue(track) else last
+        )
+        travel = min(distance(last, straight), FIRST_REACH)  # it may bounce, and go as far any way
+        reach = max(REACH + REACH_PER_ROOT_SECOND * np.sqrt(min(track.unseen, 1.0)), 1.3 * travel)
+        if track.hits == 1:
+            reach = max(NEW_TRACK_REACH * reach, FIRST_REACH * track.run)
         region = hull(around(agile, reach), hull(around(steady, reach), around(last, reach)))
+        limits = exits.bounds(track, geometry[row], histories[row], extent)
         for position in range(find_touching(grid, region)):
-            box = box_in_row(boxes, grid.found[position])
+            index = grid.found[position]
+            box = box_in_row(boxes, index)
             gap = min(distance(agile, box), distance(steady, box), distance(last, box))
-            keep_nearest(nearest, gaps, token, grid.found[position], gap)
+            gap = min(gap, distance(straight, box)) if travel > 0.5 else gap
+            if exits.allows(limits, box) and not _is_other_class(track, detections[index].label):
+                keep_nearest(nearest, gaps, token, index, gap)
         if track.hits > 1 and not overdue(track):
-            reach = min(reach, RIVAL_RATIO * gaps[token, 0] + RIVAL_MARGIN + 4 * track.unseen)
+            rival = RIVAL_RATIO * gaps[token, 0] + RIVAL_MARGIN + 4 * track.unseen
+            reach = min(reach, rival)
         for slot in range(CANDIDATES):
             if gaps[token, slot] < reach:
                 other = len(rows) + nearest[token, slot]
-                edge_index[count, 0], edge_index[count, 1], distances[count] = (
-                    token,
-                    other,
-                    gaps[token, slot],
-                )
+                edge_index[count, 0], edge_index[count, 1] = token, other
+                distances[count] = gaps[token, slot]
                 count += 1
                 candidates[token, slot] = count
                 keep_nearest(candidates, candidate_gaps, other, count, gaps[token, slot])
     return edge_index[:count], distances[:count], candidates
+
+
+@kernel
+def _is_other_class(track: Record, label: int) -> bool:
+    """A track whose class never wavered does not come back from hiding as another class."""
+    votes = track.classes
+    is_settled = votes.first.weight > SETTLED_VOTES and votes.second.weight == 0
+    was_hidden = overdue(track) > 0 and track.unseen > CLASS_GAP
+    return is_settled and was_hidden and conflict(votes.first.label, label)
 
 
 @kernel

@@ -51,16 +51,16 @@ def describe_frame(
     history.advance(stream, scene, tracks, geometry, histories, warp)
     if image_size[0] > 0:
         history.widen_extent(scene, Box(0.0, 0.0, image_size[0], image_size[1]))
-    rows = _active_rows(stream, tracks)
+    rows, extent = _active_rows(stream, tracks), as_box(scene.extent)
     boxes = np.empty((len(rows) + len(detections), 4))
     for index, detection in enumerate(detections):
         store_in_row(boxes, len(rows) + index, as_box(detection.box))
-    shift = follow_shift(scene, tracks, histories, boxes[len(rows) :])
+    shift = follow_shift(scene, tracks, histories, boxes[len(rows) :], warp)
     for index, row in enumerate(rows):
         store_in_row(boxes, index, kalman.estimate(histories[row].steady))
 
     edges, distances, candidates = gate(
-        rows, tracks, geometry, histories, boxes[len(rows) :], shift
+        rows, tracks, geometry, histories, detections, boxes[len(rows) :], shift, extent
     )
     neighbours, occlusion = find_neighbours(boxes, len(rows))
 
@@ -70,16 +70,20 @@ def describe_frame(
         subject, box = subjects[index], box_in_row(boxes, index)
         if index < len(rows):
             row = rows[index]
-            tokens.describe_track(token, subject, tracks[row], geometry[row], histories[row])
+            tokens.describe_track(
+                token, subject, tracks[row], geometry[row], histories[row], extent
+            )
         else:
             detections[index - len(rows)].occlusion = occlusion[index]
             tokens.describe_detection(token, subject, detections[index - len(rows)])
         store(subject.box, box)
-        tokens.describe_box(token, box, occlusion[index], as_box(scene.extent))
+        tokens.describe_box(token, box, occlusion[index], extent)
         tokens.describe_score(
             token, subject.score, calibrations[row_of(calibrations, subject.label)]
         )
         tokens.describe_context(token.context, stream, scene, box, shift)
+        if len(warp):
+            tokens.describe_warp(token.context, scene, box, warp)
         if candidates[index, 0]:
             pair = candidates[index, 0] - 1
             ends = box_in_row(boxes, edges[pair, 0]), box_in_row(boxes, edges[pair, 1])

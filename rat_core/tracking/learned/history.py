@@ -11,14 +11,18 @@ from rat_core.geometry import kalman
 from rat_core.geometry.boxes import Box, as_box, centre, hull, size, store, warped
 from rat_core.geometry.kalman import Dynamics, Noise
 from rat_core.kernels import Record, Table, kernel
+from rat_core.tracking.learned import trail
 from rat_core.tracking.lifecycle import overdue
+from rat_core.tracking.table import NONE
+from rat_core.tracking.votes import conflict
 
 AGILE = Dynamics(Noise(0.05, 20.0, 12.0), Noise(0.1, 3.0, 1.0), 1.5)
 STEADY = Dynamics(Noise(0.015, 0.03, 3.5), Noise(0.006, 0.003, 0.1), 0.0)
 
 STEADY_WARINESS = 1.8  # a doubtful box sways the steady filter much less than the others
 HIGH_OBJECTNESS = 0.75
-SHORT_MEMORY, LONG_MEMORY = 0.7, 2.5  # s
+SHORT_MEMORY, LONG_MEMORY, FOOT_MEMORY, TURNOVER_MEMORY = 0.7, 2.5, 0.12, 10.0  # s
+NEW_AGE = 1.0  # s
 FIRST_INNOVATION = 0.05  # box sizes
 COSINE_MEMORY = 500  # pairs
 
@@ -35,7 +39,7 @@ def advance(
     """Bring the scene and the live tracks' histories to the frame's time and view."""
     if stream.frames == 1:
         _fill(scene.innovation, FIRST_INNOVATION)
-        scene.hit_rate = 0.9
+        scene.hit_rate, scene.turnover = 0.9, 0.1
     else:
         scene.period += max(0.1, 1 / (stream.frames - 1)) * (stream.elapsed - scene.period)
     for row, track in enumerate(tracks):
@@ -46,6 +50,10 @@ def advance(
             kalman.follow_camera(history.agile, warp)
             kalman.follow_camera(history.steady, warp)
             store(history.usual, warped(as_box(history.usual), warp))
+            trail.follow_camera(history, warp)
+            history.foot = (
+                warp[1, 0] * history.agile.x.value + warp[1, 1] * history.foot + warp[1, 2]
+            )
         history.unsure += stream.elapsed
         kalman.advance(history.agile, stream.elapsed, AGILE, overdue(track) > 0)
         kalman.advance(history.steady, stream.elapsed, STEADY, overdue(track) > 0)
@@ -57,12 +65,14 @@ def record_hit(
 ) -> None:
     """Add a match, which has the probability `certainty`, `elapsed` s after the last frame."""
     box, was_missed = as_box(detection.box), overdue(track) > 0
-    (x, y), (last_x, last_y) = centre(box), centre(as_box(own.last.box))
-    history.step_x, history.step_y = (x - last_x) / track.unseen, (y - last_y) / track.unseen
+    trail.push(history, as_box(own.last.box), track.age - track.unseen)
+    error = min(abs(box.bottom - history.foot) / size(box)[1], 0.3)
+    history.foot += _rate(track.unseen, FOOT_MEMORY) * (box.bottom - history.foot)
     elapsed = elapsed if was_missed else track.unseen  # it may be detected only in some frames
     short = max(_rate(elapsed, SHORT_MEMORY), 1 / (track.hits + 1))
     long = max(_rate(elapsed, LONG_MEMORY), 1 / (track.hits + 1))
     if not was_missed:
+        history.foot_error += long * (error - history.foot_error)
         _blend_error(history.innovation, kalman.estimate(history.agile), box, short)
     kalman.correct(history.agile, box, detection.noise_scale)
     kalman.correct(history.steady, box, detection.noise_scale**STEADY_WARINESS)
@@ -116,6 +126,24 @@ def record_scene(
 
 
 @kernel
+def record_turnover(stream: Record, scene: Record, tracks: Table, detections: Table) -> None:
+    """How often objects are new here, and how often their class changes."""
+    matches = new = flickers = 0.0
+    for detection in detections:
+        if detection.track != NONE and tracks[detection.track].id != 0:
+            track = tracks[detection.track]
+            matches += 1
+            new += track.age < NEW_AGE and track.frames + track.missed + 1 < stream.frames
+            flickers += conflict(track.classes.first.label, detection.label)
+    if matches:
+        rate = _rate(stream.elapsed, TURNOVER_MEMORY)
+        scene.turnover += max(rate, 0.5 / stream.frames) * (new / matches - scene.turnover)
+        scene.class_flicker += max(rate, 1 / stream.frames) * (
+            flickers / matches - scene.class_flicker
+        )
+
+
+@kernel
 def widen_extent(scene: Record, box: Box) -> None:
     is_unset = scene.extent.right == scene.extent.left
     store(scene.extent, box if is_unset else hull(as_box(scene.extent), box))
@@ -134,6 +162,7 @@ def _start(history: Record, detection: Record, scene: Record) -> None:
     kalman.start(history.agile, box, AGILE)
     kalman.start(history.steady, box, STEADY)
     store(history.usual, box)
+    history.foot, history.foot_error = box.bottom, scene.innovation.y
     history.innovation.x, history.innovation.y = scene.innovation.x, scene.innovation.y
     history.innovation.width, history.innovation.height = scene.innovation.width, scene.innovation.y
     history.mean_score, history.mean_objectness = detection.normalised_score, detection.objectness

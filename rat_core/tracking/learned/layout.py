@@ -40,10 +40,12 @@ XY = _columns("x y")
 XYWH = _columns("x y width height")
 EDGES = _columns("left top right bottom")
 FIT = _columns(("edges", EDGES), "iou")
+EARLIER = _columns(("edges", EDGES), "lag")  # one of a track's boxes, against its last
 
 CONTEXT = _columns(
     "elapsed lateness is_first_frame shift_x shift_y shake",
     "innovation_x innovation_y innovation_width hit_rate typical_score calibration",
+    "turnover class_flicker has_warp warp_x warp_y warp_error",
 )
 PAST = _columns(
     "is_confirmed unseen unseen_long missed age hits streak unsure sure",
@@ -52,6 +54,10 @@ PAST = _columns(
     ("agile_velocity", XY),
     ("steady_velocity", XY),
     ("innovation", XYWH),
+    "foot_error class_purity last_border",
+    ("previous", EARLIER),
+    ("recent", EARLIER),
+    ("older", EARLIER),
 )
 TOKEN = _columns(
     "is_track is_detection score rank relative_score occlusion height nearest_distance",
@@ -77,6 +83,8 @@ PAIR = _columns(
     ("usual", _columns("width height bottom")),
     "score_change score_over_mean occlusion_change same_class unseen distance",
     ("appearance", APPEARANCE),
+    ("straight", FIT),
+    "foot foot_innovation travel expected_travel",
 )
 
 # Logits: the two are one object; the box fits an object; that object has no confirmed track.

@@ -5,6 +5,7 @@ import numpy as np
 from rat_core.geometry import kalman
 from rat_core.geometry.boxes import Box, as_box, centre, iou, moved, size
 from rat_core.kernels import Record, kernel
+from rat_core.tracking.learned import trail
 from rat_core.tracking.learned.tokens import LONGEST_UNSEEN, class_agreement
 
 LEAST_INNOVATION = 0.01  # box sizes
@@ -58,6 +59,19 @@ def describe_pair(
     pair.occlusion_change = 3 * (detection.occlusion - own.last.occlusion)
     pair.same_class = class_agreement(track.classes.first.label, detection.label)
     pair.unseen, pair.distance = 3 * np.sqrt(min(track.unseen, LONGEST_UNSEEN)), 2 * distance
+
+    last, straight = as_box(own.last.box), trail.straight(track, own, history)
+    _describe_fit(pair.straight, straight, box, per_x, per_y)
+    foot = (box.bottom - history.foot - shift[1]) * per_y
+    pair.foot, pair.foot_innovation = (
+        24 * foot,
+        abs(foot) / (history.foot_error + LEAST_INNOVATION) / 2,
+    )
+    # After a bounce, these two are still alike.
+    dx, dy, _, _ = _difference(last, box, per_x, per_y)
+    pair.travel = 3 * np.hypot(dx, dy)
+    dx, dy, _, _ = _difference(last, straight, per_x, per_y)
+    pair.expected_travel = 3 * np.hypot(dx, dy)
 
 
 @kernel

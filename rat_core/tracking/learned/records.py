@@ -4,6 +4,7 @@ import numpy as np
 
 from rat_core.geometry.boxes import BOX
 from rat_core.geometry.kalman import FILTER
+from rat_core.tracking.learned.trail import AGE, SLOTS
 
 SPREAD = np.dtype([(name, "f8") for name in ("x", "y", "width", "height")])
 MOMENTS = np.dtype([("mean", "f8"), ("deviation", "f8"), ("count", "f8")])
@@ -14,8 +15,10 @@ HISTORY = np.dtype(
         ("agile", FILTER),
         ("steady", FILTER),
         ("usual", BOX),  # the mean over the last seconds
-        ("step_x", "f8"),  # px/s between its last two boxes
-        ("step_y", "f8"),
+        ("trail", "f8", (SLOTS, AGE + 1)),  # its boxes before the last
+        ("trail_length", "i8"),
+        ("foot", "f8"),  # px: the recent mean of its lower edge, which is steadiest for a person
+        ("foot_error", "f8"),  # that mean's running error, in box heights
         ("innovation", SPREAD),  # the agile filter's running error, in box sizes
         ("mean_score", "f8"),  # normalised
         ("mean_objectness", "f8"),
@@ -37,6 +40,10 @@ SCENE = np.dtype(
         ("innovation", SPREAD),
         ("hit_rate", "f8"),
         ("shake", "f8"),  # the running size of the camera's shift, in box widths
+        ("turnover", "f8"),  # the share of confirmed tracks that are new, over the last seconds
+        ("class_flicker", "f8"),  # the share of matches whose class differs from their track's
+        ("warp_power", "f8"),  # the running square of the warps' shifts, in box sizes
+        ("warp_error", "f8"),  # and their product with the shifts that were left over
         ("same_cosine", MOMENTS),  # between the embeddings of a track and its detection
         ("other_cosine", MOMENTS),  # and of a track and another detection
     ],

@@ -6,19 +6,19 @@ The reporting rule counts a track's sightings, which needs them to reach the sam
 import numpy as np
 
 from rat_core.geometry import kalman
-from rat_core.geometry.boxes import Box, as_box, hull, moved
+from rat_core.geometry.boxes import Box, as_box, hull
 from rat_core.geometry.grid import Grid, find_touching, index_boxes, keep_nearest
 from rat_core.kernels import Record, Table, borrowing_kernel, kernel
 from rat_core.tracking import lifecycle, rule
 from rat_core.tracking.assignment import assign
 from rat_core.tracking.image.cleaning import alignment, boxes_of, overlap
-from rat_core.tracking.learned.gating import around, distance
+from rat_core.tracking.learned import trail
+from rat_core.tracking.learned.gating import FIRST_REACH, around, distance
 from rat_core.tracking.table import NONE
 from rat_core.tracking.votes import conflict
 
 # In box widths, as `distance` measures:
 REACH = 0.7  # from where a track is expected
-FIRST_REACH = 5.0  # from a first sighting, whose velocity is unknown
 SPEED_SHARE = 0.1  # of a track's last step, by which its next may differ
 CANDIDATES = 3  # per track
 SECOND_BOX_IOU, SECOND_CLASS_IOU = 0.5, 0.7  # with a box of its own class, and of another
@@ -39,7 +39,7 @@ def recover(
         if row != NONE:
             track, gap = tracks[row], 0.0
             if track.id == 0:
-                gap = _gap(track, geometry[row], histories[row], detection, False)
+                gap = _gap(track, geometry[row], histories[row], detection, 0.0)
             is_open[index] = gap == np.inf and track.hits == 1
             is_marginal = rule.margin(stream.policy, detection) < rule.FLICKER_MARGIN
             if gap == np.inf and track.run > 1 and is_marginal:  # a chance chain of clutter
@@ -54,13 +54,17 @@ def recover(
         is_new = track.hits == track.run == 1 and not lifecycle.was_passed_over(stream, track)
         if not is_free or not (track.id == 0 or is_new or not lifecycle.overdue(track)):
             continue
-        for position in range(_find_near(track, geometry[row], histories[row], is_new, grid)):
+        own, past = geometry[row], histories[row]
+        found = _find_near(track, own, past, is_new, grid)
+        # Among neighbours, a leap is a guess that an id must not depend on.
+        leap = _leap(track, own, past, is_new) if found == 1 or (is_new and track.id == 0) else 0.0
+        for position in range(found):
             index = grid.found[position]
             detection = detections[index]
             is_sighting = rule.margin(stream.policy, detection) >= 1
             if is_open[index] and (is_sighting or (track.id == 0 and held[row] == NONE)):
-                may_leap = is_new and is_sighting and detection.track == NONE
-                gap = _gap(track, geometry[row], histories[row], detection, may_leap)
+                may_leap = is_sighting and detection.track == NONE
+                gap = _gap(track, own, past, detection, leap * may_leap)
                 keep_nearest(nearest, gaps, row, index, gap)
 
     rows = np.empty(gaps.size, np.int64)
@@ -80,27 +84,36 @@ def recover(
                 and detections[held[row]].track == row
             ):
                 detections[held[row]].track = NONE
-    _mark_doubts(tracks, geometry, detections, grid)
+    _mark_doubts(stream, tracks, geometry, detections, grid)
 
 
 @kernel
 def _expected(track: Record, own: Record, past: Record) -> tuple[Box, Box, Box, float]:
     """Its last box, that box carried straight on, its filter's box, and the reach of those two."""
     last = as_box(own.last.box)
-    straight = moved(last, past.step_x * track.unseen, past.step_y * track.unseen)
+    straight = trail.straight(track, own, past)
     reach = REACH + SPEED_SHARE * min(distance(last, straight), FIRST_REACH)
     return last, straight, kalman.estimate(past.agile), reach
+
+
+@kernel
+def _leap(track: Record, own: Record, past: Record, is_new: bool) -> float:
+    """How far it may have gone in any direction, as after a bounce."""
+    last, straight, _, _ = _expected(track, own, past)
+    if is_new:
+        return FIRST_REACH
+    return REACH + (min(distance(last, straight), FIRST_REACH) * 1.5 if track.id else 0.0)
 
 
 @borrowing_kernel
 def _find_near(track: Record, own: Record, past: Record, is_new: bool, grid: Grid) -> int:
     last, straight, filtered, reach = _expected(track, own, past)
     moving = hull(around(straight, reach), around(filtered, reach))
-    return find_touching(grid, hull(around(last, FIRST_REACH if is_new else REACH), moving))
+    return find_touching(grid, hull(around(last, _leap(track, own, past, is_new)), moving))
 
 
 @kernel
-def _gap(track: Record, own: Record, past: Record, detection: Record, may_leap: bool) -> float:
+def _gap(track: Record, own: Record, past: Record, detection: Record, leap: float) -> float:
     """How far the detection is from where the track may be; infinite if out of reach."""
     last, straight, filtered, reach = _expected(track, own, past)
     box = as_box(detection.box)
@@ -108,19 +121,22 @@ def _gap(track: Record, own: Record, past: Record, detection: Record, may_leap: 
     if conflict(track.classes.first.label, detection.label):
         is_near = min(still, moving) < REACH / 2
     else:
-        is_near = still < (FIRST_REACH if may_leap else REACH) or moving < reach
+        is_near = still < max(leap, REACH) or moving < reach
     return min(still, moving) + 1 - alignment(own.last, detection) if is_near else np.inf
 
 
 @kernel
-def _mark_doubts(tracks: Table, geometry: Table, detections: Table, grid: Grid) -> None:
+def _mark_doubts(
+    stream: Record, tracks: Table, geometry: Table, detections: Table, grid: Grid
+) -> None:
     """Flag each detection without a confirmed track that leaps, or lies on a senior one."""
     for detection in detections:
         if detection.track != NONE:
             if tracks[detection.track].id != 0:
                 continue
             last = as_box(geometry[detection.track].last.box)
-            detection.is_leap = distance(last, as_box(detection.box)) > REACH
+            was_missed = tracks[detection.track].missed > stream.empty_frames
+            detection.is_leap = was_missed and distance(last, as_box(detection.box)) > REACH / 2
         for position in range(find_touching(grid, as_box(detection.box))):
             other = detections[grid.found[position]]
             if _seniority(tracks, other) > _seniority(tracks, detection):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rat_core.geometry import kalman
-from rat_core.geometry.boxes import Box, as_box, box_in_row, centre, moved, size, store
+from rat_core.geometry.boxes import Box, as_box, box_in_row, centre, moved, size, store, warped
 from rat_core.geometry.grid import keep_nearest
 from rat_core.kernels import Record, Table, borrowing_kernel, kernel
 
@@ -12,6 +12,9 @@ MIN_VOTERS = 3
 OFFERS = 3  # detections that each voter might have become
 STILLNESS_PRIOR = 1.0  # votes
 FAR_DISCOUNT = 0.25  # of the votes for a shift by several box sizes
+NEAR = 0.6  # box sizes; objects in a row lie further apart than this
+MIN_AGREEMENT = 0.03
+FAR_LEAD = 2.0  # times the votes of the best near shift
 TOLERANCE_X, TOLERANCE_Y = 0.15, 0.07  # box sizes
 
 _OFFER = np.dtype([(name, "f8") for name in ("dx", "dy", "per_x", "per_y", "similarity")])
@@ -19,27 +22,14 @@ _OFFER = np.dtype([(name, "f8") for name in ("dx", "dy", "per_x", "per_y", "simi
 
 @kernel
 def follow_shift(
-    scene: Record, tracks: Table, histories: Table, boxes: np.ndarray
+    scene: Record, tracks: Table, histories: Table, boxes: np.ndarray, warp: np.ndarray
 ) -> tuple[float, float]:
     """Move the steady filters with the scene. Return what the agile ones missed, in pixels."""
     voters = _voters(tracks)
     if len(voters) < MIN_VOTERS or len(boxes) < OFFERS:
         return 0.0, 0.0
     offers = _offers(histories, voters, boxes)
-    best_x = best_y = 0.0
-    best = _support(offers, 0.0, 0.0) + STILLNESS_PRIOR
-    # With most voters in agreement, a few of them are enough to propose the shift.
-    for offer in offers[: OFFERS * MAX_VOTERS // 2]:
-        # Among objects in regular rows, a shift by one place fits as well as the true one.
-        length = (offer.dx * offer.per_x * TOLERANCE_X) ** 2 + (
-            offer.dy * offer.per_y * TOLERANCE_Y
-        ) ** 2
-        support = _support(offers, offer.dx, offer.dy) * (
-            1 - FAR_DISCOUNT * length / (length + 0.5)
-        )
-        if support > best:
-            best, best_x, best_y = support, offer.dx, offer.dy
-
+    best_x, best_y = _best_shift(offers, len(warp) > 0)
     agile, steady = np.empty((2, len(voters))), np.empty((2, len(voters)))
     weights, scale = np.empty(len(voters)), 0.0
     for voter, row in enumerate(voters):
@@ -49,15 +39,49 @@ def follow_shift(
         agile[0, voter], agile[1, voter] = offer.dx, offer.dy
         steady[0, voter] = offer.dx + history.agile.x.value - history.steady.x.value
         steady[1, voter] = offer.dy + history.agile.y.value - history.steady.y.value
-        weights[voter] = agreement * offer.per_x
+        # A voter that was missed has only its neighbours' boxes to offer.
+        weights[voter] = agreement * offer.per_x * (agreement > MIN_AGREEMENT)
         scale += offer.per_x * TOLERANCE_X / len(voters)
     dx, dy = _clear_mean(steady[0], weights), _clear_mean(steady[1], weights)
     for history in histories[: len(tracks)]:
         history.steady.x.value += dx
         history.steady.y.value += dy
         store(history.usual, moved(as_box(history.usual), dx, dy))
+        history.foot += dy
     scene.shake += 0.1 * (min(abs(dx) * scale, 1.0) - scene.shake)
-    return _clear_mean(agile[0], weights), _clear_mean(agile[1], weights)
+    shift_x, shift_y = _clear_mean(agile[0], weights), _clear_mean(agile[1], weights)
+    if len(warp):
+        before = kalman.estimate(histories[voters[0]].agile)
+        turn = (centre(warped(before, warp))[0] - centre(before)[0]) * scale
+        scene.warp_power += 0.1 * (turn * turn - scene.warp_power)
+        scene.warp_error += 0.1 * (turn * shift_x * scale - scene.warp_error)
+    return shift_x, shift_y
+
+
+@kernel
+def _best_shift(offers: Table, has_warp: bool) -> tuple[float, float]:
+    """Among objects in regular rows, a shift by one place fits about as well as the true one.
+
+    So a far shift counts only if no near one comes close to it, and never against a warp.
+    """
+    near = _support(offers, 0.0, 0.0)
+    near_x = near_y = far = far_x = far_y = 0.0
+    best_near = near + STILLNESS_PRIOR
+    # With most voters in agreement, a few of them are enough to propose the shift.
+    for offer in offers[: OFFERS * MAX_VOTERS // 2]:
+        length = np.hypot(
+            offer.dx * offer.per_x * TOLERANCE_X, offer.dy * offer.per_y * TOLERANCE_Y
+        )
+        support = _support(offers, offer.dx, offer.dy)
+        discounted = support * (1 - FAR_DISCOUNT * length**2 / (length**2 + 0.5))
+        if length < NEAR:
+            near = max(near, support)
+            if discounted > best_near:
+                best_near, near_x, near_y = discounted, offer.dx, offer.dy
+        elif discounted > far:
+            far, far_x, far_y = discounted, offer.dx, offer.dy
+    is_clear = far > max(best_near, FAR_LEAD * near + STILLNESS_PRIOR)
+    return (far_x, far_y) if is_clear and not has_warp else (near_x, near_y)
 
 
 @kernel

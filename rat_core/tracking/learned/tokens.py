@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from rat_core.geometry.boxes import Box, area, as_box, centre, intersection, size
+from rat_core.geometry.boxes import Box, area, as_box, centre, intersection, size, warped
 from rat_core.kernels import Record, Table, kernel
 from rat_core.tracking.calibration import rank
+from rat_core.tracking.learned import trail
 from rat_core.tracking.lifecycle import overdue
 from rat_core.tracking.votes import conflict
 
@@ -52,7 +53,7 @@ def describe_detection(token: Record, subject: Record, detection: Record) -> Non
 
 @kernel
 def describe_track(
-    token: Record, subject: Record, track: Record, own: Record, history: Record
+    token: Record, subject: Record, track: Record, own: Record, history: Record, extent: Box
 ) -> None:
     past, smooth = token.past, own.filter
     token.is_track, subject.velocity_x, subject.velocity_y = 1, smooth.x.rate, smooth.y.rate
@@ -76,6 +77,37 @@ def describe_track(
     past.innovation.x, past.innovation.y = 20 * history.innovation.x, 40 * history.innovation.y
     past.innovation.width = 15 * history.innovation.width
     past.innovation.height = 30 * history.innovation.height
+    past.foot_error, votes, last = 40 * history.foot_error, track.classes, as_box(own.last.box)
+    past.class_purity = 2 * votes.first.weight / (votes.first.weight + 4 * votes.second.weight + 3)
+    gap_x = min(last.left - extent.left, extent.right - last.right) * per_x
+    gap_y = min(last.top - extent.top, extent.bottom - last.bottom) * per_y
+    past.last_border = _nearness(min(gap_x, gap_y))
+    _describe_earlier(past.previous, last, trail.earlier(track, own, history, 0.0), 8.0)
+    _describe_earlier(past.recent, last, trail.earlier(track, own, history, trail.RECENT_LAG), 4.0)
+    _describe_earlier(past.older, last, trail.earlier(track, own, history, trail.OLDER_LAG), 2.0)
+
+
+@kernel
+def _describe_earlier(columns: Record, last: Box, earlier: tuple[Box, float], gain: float) -> None:
+    (box, lag), (width, height) = earlier, size(last)
+    per_x, per_y = 2 * gain / (width + size(box)[0]), 4 * gain / (height + size(box)[1])
+    columns.edges.left, columns.edges.right = (
+        per_x * (last.left - box.left),
+        per_x * (last.right - box.right),
+    )
+    columns.edges.top, columns.edges.bottom = (
+        per_y * (last.top - box.top),
+        per_y * (last.bottom - box.bottom),
+    )
+    columns.lag = 2 * np.sqrt(min(lag, LONGEST_UNSEEN))
+
+
+@kernel
+def describe_warp(context: Record, scene: Record, box: Box, warp: np.ndarray) -> None:
+    """How far the warp moves a box, and by what share such warps have been wrong."""
+    (x, y), (moved_x, moved_y), (width, height) = centre(box), centre(warped(box, warp)), size(box)
+    context.warp_x, context.warp_y = 8 * (moved_x - x) / width, 16 * (moved_y - y) / height
+    context.has_warp, context.warp_error = 1, 3 * scene.warp_error / (scene.warp_power + 1e-4)
 
 
 @kernel
@@ -90,6 +122,10 @@ def describe_context(
     context.innovation_width = 15 * scene.innovation.width
     width, height = size(box)
     context.shift_x, context.shift_y = 10 * shift[0] / width, 20 * shift[1] / height
+    context.turnover, context.class_flicker = (
+        4 * np.sqrt(scene.turnover),
+        6 * np.sqrt(scene.class_flicker),
+    )
 
 
 @kernel
