@@ -18,7 +18,7 @@ from tables import heading, row
 from worker import Worker, track
 
 from rat_core import Tracker
-from rat_core.evaluation import rules, scoring
+from rat_core.evaluation import rules, scoring, unreported
 from rat_core.evaluation.running import track_sequence
 from rat_core.evaluation.scoring import Summary, score
 from rat_core.files import atomic_path
@@ -28,6 +28,10 @@ from rat_core.formats.table import BoxTable
 DETAILED_CASE, DETAILS = "MOT17-val", ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "IDSW")
 
 
+def summarise(runs: list[tuple[Sequence, BoxTable]]) -> Summary:
+    return score(runs).combined | {"unreported": unreported.unreported_share(runs)}
+
+
 def score_peer(worker: Worker, name: str, sequences: list[Sequence]) -> Summary:
     # Peers are not told of classes, so their tracks get the one class of the case.
     label = max((label for each in sequences for label in each.detections.labels), default="")
@@ -35,12 +39,12 @@ def score_peer(worker: Worker, name: str, sequences: list[Sequence]) -> Summary:
     for sequence in sequences:
         boxes, ids = zip(*worker.call(track, name, stream_of(sequence)), strict=True)
         runs.append((sequence, BoxTable.from_frames(boxes, ids=ids).labelled(label)))
-    return score(runs).combined
+    return summarise(runs)
 
 
 def score_peers(environment: Path, sequences: list[Sequence]) -> dict[str, Summary]:
     digest = hashlib.sha256()
-    for part in (contenders, rules, scoring, score_peer):
+    for part in (contenders, rules, scoring, unreported, score_peer):
         digest.update(inspect.getsource(part).encode())
     packages = sorted(path.name for path in environment.glob("lib/*/*/*.dist-info"))
     digest.update(" ".join(packages).encode())
@@ -58,7 +62,7 @@ def score_peers(environment: Path, sequences: list[Sequence]) -> dict[str, Summa
 
 def score_preset(preset: str, model: Path | None, sequences: list[Sequence]) -> Summary:
     keywords = {"backend": "cpu", "model": model if preset == "default" else None}
-    return score((s, track_sequence(Tracker(preset, **keywords), s)) for s in sequences).combined
+    return summarise([(s, track_sequence(Tracker(preset, **keywords), s)) for s in sequences])
 
 
 def main() -> None:
@@ -83,10 +87,11 @@ def main() -> None:
                 scores["`default`, no score cut"] = uncut
         scores |= score_peers(args.peers, cut)
 
-    heading("HOTA", *results, "Mean")
+    heading("HOTA (unreported, %)", *results, "Mean")
     for name in results[args.cases[0]]:
-        hotas = [scores[name]["HOTA"] for scores in results.values()]
-        row(name, *(f"{hota:.1f}" for hota in (*hotas, sum(hotas) / len(hotas))))
+        own = [scores[name] for scores in results.values()]
+        cells = (f"{each['HOTA']:.1f} ({each['unreported']:.2f})" for each in own)
+        row(name, *cells, f"{sum(each['HOTA'] for each in own) / len(own):.1f}")
     if DETAILED_CASE in results:
         heading(DETAILED_CASE, *DETAILS)
         for name, summary in results[DETAILED_CASE].items():

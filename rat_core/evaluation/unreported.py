@@ -21,7 +21,7 @@ def unreported_share(runs: Iterable[tuple[Sequence, BoxTable]]) -> float:
     counted = unreported = 0
     for sequence, tracks in runs:
         assert sequence.truth is not None
-        truth = sequence.truth[(sequence.truth.scores != 0) & (sequence.truth.ids >= 0)]
+        truth = sequence.truth[np.logical_and(sequence.truth.scores, sequence.truth.ids >= 0)]
         confident = sequence.detections[sequence.detections.scores > MIN_SCORE]
         reported_before: set[int] = set()
         tables = (table.split(sequence.length) for table in (confident, truth, tracks))

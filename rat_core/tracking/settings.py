@@ -23,7 +23,12 @@ UEANET = ("ueanet",)
 PRESETS = LEARNED + STAGED + UEANET
 
 
+_STRICTER = "Raising it gives fewer id switches and more fragmented tracks."
+
+
 class Setting(NamedTuple):
+    """The declaration of one setting."""
+
     name: str
     type: type
     default: Any
@@ -70,10 +75,12 @@ def _checked(setting: Setting, value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
+    """A tracker's settings. Each field declares its default, help, unit, range and readers."""
+
     max_hidden: float = _declare(
         2.0,
         "How long an unseen track keeps its id. Raising it bridges longer occlusions, "
-        "and keeps predicting objects that have left.",
+        "and keeps predicting objects that have left. It is stretched for a detector under 1.25 Hz.",
         unit="s",
         high=60.0,
         search=(0.5, 4.0),
@@ -81,7 +88,7 @@ class Settings:
     max_recall: float = _declare(
         8.0,
         "With embeddings, how long after it was last seen an object can get its id back by its "
-        "look. Raising it risks giving the id to a look-alike.",
+        "appearance. Raising it risks giving the id to a look-alike.",
         unit="s",
         high=600.0,
         presets=LEARNED,
@@ -106,7 +113,7 @@ class Settings:
     )
     match_probability: float = _declare(
         0.15,
-        "A track takes a detection only above this. Raising it trades swaps for splits.",
+        "The network matches a track and a detection only above this probability. " + _STRICTER,
         low=0.001,
         high=0.999,
         presets=LEARNED,
@@ -114,22 +121,21 @@ class Settings:
     )
     confirm_probability: float = _declare(
         0.55,
-        "A new track gets its id once it is this likely to be real. "
-        "Raising it gives fewer false tracks and later true ones.",
+        "A new track that is this likely to be real gets its id before the reporting rule gives "
+        "it one. Raising it gives fewer false tracks and later true ones.",
         presets=LEARNED,
         search=(0.3, 0.95),
     )
     report_probability: float = _declare(
         0.35,
-        "A confirmed track is reported when its box is this likely to be right. "
-        "Raising it trades false boxes for gaps.",
+        "A box that scores too low for the reporting rule is still reported if it is this likely "
+        "to be real. Raising it gives fewer false boxes and more gaps.",
         presets=LEARNED,
         search=(0.1, 0.7),
     )
     association_confidence: float = _declare(
         0.4,
-        "The association branch must be surer than this of a pair. "
-        "Raising it trades swaps for splits.",
+        "The association branch matches a pair only above this confidence. " + _STRICTER,
         presets=UEANET,
         search=(0.1, 0.8),
     )
@@ -154,19 +160,19 @@ class Settings:
     )
     birth_score: float = _declare(
         0.7,
-        "The least score that starts a track. Raising it gives fewer false and fewer true tracks.",
+        "The lowest score that starts a track. Raising it gives fewer false and fewer true tracks.",
         presets=STAGED + UEANET,
         search=(0.3, 0.9),
     )
     min_affinity: float = _declare(
         0.1,
-        "The least IoU times score in ByteTrack's first stage. Raising it trades swaps for splits.",
+        "The lowest IoU times score in ByteTrack's first stage. " + _STRICTER,
         presets=_named(["bytetrack"]),
         search=(0.05, 0.5),
     )
     min_iou: float = _declare(
         0.3,
-        "The least IoU in the other backbones' first stage. Raising it trades swaps for splits.",
+        "The lowest IoU in the other backbones' first stage. " + _STRICTER,
         presets=_named(["ocsort", "jde", "iou"]),
         search=(0.05, 0.5),
     )
@@ -178,7 +184,7 @@ class Settings:
     )
     min_similarity: float = _declare(
         0.6,
-        "The least cosine at which embeddings match. Raising it trades swaps for splits.",
+        "The lowest cosine at which embeddings match. " + _STRICTER,
         presets=_named(["bytetrack", "jde"]),
     )
     ram_weight: float = _declare(
@@ -195,7 +201,8 @@ class Settings:
     )
     min_fused_affinity: float = _declare(
         0.2,
-        "No stage with a RAM accepts less. Below ram_weight, boxes can match without overlapping.",
+        "The lowest affinity at which a stage with a RAM matches. If it is under ram_weight, "
+        "boxes can match without overlapping.",
         presets=_named(BACKBONES, RAM_RULES),
         search=(0.1, 0.5),
     )
@@ -211,6 +218,7 @@ class Settings:
             object.__setattr__(self, setting.name, _checked(setting, getattr(self, setting.name)))
 
     def changed(self, **changes: Any) -> "Settings":
+        """A copy with these values. An unknown name or a bad value raises `InputError`."""
         known = [setting.name for setting in DECLARED]
         for name in changes:
             if name not in known:

@@ -119,7 +119,7 @@ def _match(
     gains, min_logit = np.empty(len(edge_index)), np.log(threshold / (1 - threshold))
     for index in range(len(edge_index)):
         tokens[index], columns[index] = edge_index[index, 0], edge_index[index, 1] - len(rows)
-        # Refusing a real object's box surely splits its track, while clutter only misleads one.
+        # Refusing a real object's box surely fragments its track, while clutter only misleads one.
         penalty = CLUTTER_PENALTY * (1 - sigmoid(pairs[index].real))
         aligned = alignment(geometry[rows[tokens[index]]].last, detections[columns[index]])
         gains[index] = (pairs[index].match - min_logit - penalty) * (0.25 + 0.75 * aligned)
