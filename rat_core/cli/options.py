@@ -36,7 +36,7 @@ def add_tracker_options(parser: ArgumentParser) -> None:
     group.add_argument(
         "--preset",
         metavar="NAME",
-        help=f"one of {', '.join(PRESETS)}; in metres, default or rules. "
+        help=f"one of {', '.join(PRESETS)}; in metres, default, rules or learned. "
         "In the headings below, * stands for any text",
     )
     group.add_argument(

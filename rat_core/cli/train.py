@@ -2,17 +2,26 @@
 
 from argparse import ArgumentParser, Namespace
 
-from rat_core.cli import options, train_default, train_ram, train_ueanet, train_ueanet_association
+from rat_core.cli import (
+    options,
+    train_default,
+    train_metres,
+    train_ram,
+    train_ueanet,
+    train_ueanet_association,
+)
 from rat_core.tracking.settings import RAM_RULES
 
 EXAMPLES = """
   rat train -o model.onnx                 the shipped weights; run it again to resume
   rat train -o quick.onnx --rounds 6      a weaker model, in a few minutes
+  rat train metres -o metres.onnx         the shipped weights of Tracker3D
   rat train stram MOT17/train -o stram.onnx
   rat train ueanet MOT17/train -o ueanet.onnx --device cuda
 """
 _TRAINERS = {
     "default": train_default,
+    "metres": train_metres,
     **dict.fromkeys(RAM_RULES, train_ram),
     "ueanet": train_ueanet,
     "ueanet-association": train_ueanet_association,

@@ -1,4 +1,4 @@
-"""A Kalman filter for a heading and its turn rate. A box looks the same from both ends."""
+"""A Kalman filter for a heading and its turn rate."""
 
 import numpy as np
 
@@ -10,6 +10,7 @@ HEADING = np.dtype(
 FIRST_RATE = 0.15  # rad/s, one sigma
 TURN_TIME = 2.0  # s in which a turn is expected to end
 OUTLIER = 2.5  # sigmas
+YIELD = 0.05  # of an innovation, added as noise: a heading that is often contradicted gives way
 
 
 @kernel
@@ -39,14 +40,13 @@ def predict(own: Record, elapsed: float, agility: float) -> None:
 
 
 @kernel
-def correct(own: Record, yaw: float, sigma: float) -> None:
-    """Take in a yaw, or its opposite if that is nearer."""
-    innovation = wrapped(yaw - own.yaw, np.pi)
+def correct(own: Record, yaw: float, sigma: float, period: float) -> None:
+    """Take in a yaw that is known up to a `period`: pi if it may point either way."""
+    innovation = wrapped(yaw - own.yaw, period)
     variance = max(own.variance + sigma**2, (innovation / OUTLIER) ** 2)
     gain, rate_gain = own.variance / variance, own.covariance / variance
     own.yaw = wrapped(own.yaw + gain * innovation, 2 * np.pi)
     own.rate += rate_gain * innovation
     own.rate_variance -= rate_gain * own.covariance
     own.covariance *= 1 - gain
-    # A heading that keeps being contradicted must give way.
-    own.variance = (1 - gain) * own.variance + (0.05 * innovation) ** 2
+    own.variance = (1 - gain) * own.variance + (YIELD * innovation) ** 2

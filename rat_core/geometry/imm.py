@@ -23,14 +23,14 @@ FILTER = np.dtype(
 # One scalar measurement, linearised: value = gradient . state + noise.
 MEASUREMENT = np.dtype([("gradient", "f8", SIZE), ("value", "f8"), ("variance", "f8")])
 
-START_RATE, STOP_RATE = 0.05, 0.5  # per s; only a slow object can stop
+START_RATE, STOP_RATE = 0.015, 0.5  # per s; only a slow object can stop
 START_SPEED = 0.7  # m/s, one sigma, of an object that has just set off
 STILL_SPEED = 0.05  # m/s, one sigma
 # Random walks, in m^2/s:
-DRIFT = 0.01  # of a position, with the odometry
-BASE_DRIFT = 0.01
+DRIFT = 0.02  # of a position, with the odometry
+BASE_DRIFT = 0.02
 HEIGHT_DRIFT = 0.0002
-GRADE = 0.05  # one sigma of the slope that a moving object climbs
+GRADE = 0.1  # one sigma of the slope that a moving object climbs
 
 
 @borrowing_kernel
@@ -88,15 +88,15 @@ def advance(state: Record, elapsed: float, agility: float, turn_rate: float) -> 
 
 
 @borrowing_kernel
-def correct(own: Record, measurements: Table, count: int, independence: float) -> None:
+def correct(own: Record, measurements: Table, count: int, contrast: float) -> None:
     """Take in the first `count` measurements.
 
-    Errors that last for several frames say less about which model holds, so the likelihoods are
-    raised to the power `independence`, from 0 to 1.
+    The models' likelihoods are raised to the power `contrast`. Over 1, it makes up for noise that
+    was set wide to cover errors that last.
     """
     still_distance, still_spread = condition(own.still, measurements, count)
     distance, spread = condition(own.moving, measurements, count)
-    log_ratio = independence * (distance - still_distance + np.log(spread / still_spread)) / 2
+    log_ratio = contrast * (distance - still_distance + np.log(spread / still_spread)) / 2
     odds = own.stillness / (1 - own.stillness) * np.exp(min(log_ratio, 30.0))
     own.stillness = min(max(odds / (1 + odds), 1e-6), 1 - 1e-6)
     blend(own.estimate, own.moving, own.still, own.stillness)
@@ -220,5 +220,5 @@ def _drift(state: Record, elapsed: float) -> None:
 
 
 @borrowing_kernel
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
+def _dot(a: np.ndarray | tuple[float, ...], b: np.ndarray) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3] + a[4] * b[4] + a[5] * b[5]

@@ -101,3 +101,9 @@ class AssociatorNetwork(Network):
             "pairs": ("P", torch.zeros(pairs, len(layout["pairs"]))),
             "edge_index": ("P", torch.zeros(pairs, 2, dtype=torch.int32)),
         }
+
+
+class Associator3DNetwork(AssociatorNetwork):
+    """The same network, for a layout in metres."""
+
+    kind = kinds.ASSOCIATOR_3D

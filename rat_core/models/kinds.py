@@ -1,6 +1,7 @@
 """The kinds of model that a file can hold. Importing this needs no PyTorch."""
 
 ASSOCIATOR = "associator"
+ASSOCIATOR_3D = "associator-3d"
 RAM = "ram"
 APPEARANCE = "appearance"
 UEANET = "ueanet"

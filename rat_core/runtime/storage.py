@@ -14,7 +14,7 @@ from safetensors.torch import load, save
 
 from rat_core.errors import InputError
 from rat_core.files import atomic_path
-from rat_core.models.associator import AssociatorNetwork
+from rat_core.models.associator import Associator3DNetwork, AssociatorNetwork
 from rat_core.models.network import Network
 from rat_core.models.ram import RamNetwork
 from rat_core.models.reid import Reid
@@ -25,7 +25,15 @@ from rat_core.runtime.model_file import METADATA_KEY, MODEL_FORMAT, ModelFile, w
 OPSET = 18  # TensorRT 10.3 reads up to 20, and ONNX Runtime 1.17 up to 20
 IR_VERSION = 9  # the newest that ONNX Runtime 1.17 reads
 NETWORKS: dict[str | None, type[Network]] = {
-    each.kind: each for each in (AssociatorNetwork, RamNetwork, Reid, Ueanet, AssociationBranch)
+    each.kind: each
+    for each in (
+        AssociatorNetwork,
+        Associator3DNetwork,
+        RamNetwork,
+        Reid,
+        Ueanet,
+        AssociationBranch,
+    )
 }
 
 

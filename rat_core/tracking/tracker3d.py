@@ -52,8 +52,8 @@ class Tracker3D:
     Kernels are compiled and warm when the constructor returns. A tracker can be copied and pickled.
 
     Args:
-        preset: "default", "rules", or an `Associator3D`.
-        model: A file from `rat train metres`; None for the preset's own.
+        preset: "default" (the same as "rules"), "learned", or an `Associator3D`.
+        model: A file from `rat train metres`, which makes "default" mean "learned".
         backend: Where the network runs.
         settings: Any fields of `Settings`.
     """
@@ -72,6 +72,7 @@ class Tracker3D:
             preset = associator_for(str(preset), model, backend)
         self._associator = preset
         self._trust: dict[str, Trust] = {}
+        self._expectations: Table
         self._spare = report.new_spare()
         self._start_afresh()
         self._warm_up()
@@ -174,8 +175,9 @@ class Tracker3D:
                 embeddings=embeddings,
             )
         detections = self._clean(source, frame.boxes, scores, labels, categories, NO_ROWS)
-        lens = camera.size, camera.ideal_border, camera.matrix[1, 1], frame.ground
-        camera_model.place(source.record, detections, boxes, *frame[2:], *lens)
+        seen = boxes, frame.boxes, frame.depths, frame.positions
+        lens = camera.size, camera.ideal_border, float(camera.matrix[1, 1]), frame.ground
+        camera_model.place(source.record, detections, *seen, *lens)
         known = image_tracks.detection_indices, image_tracks.ids, image_tracks.confidences
         camera_model.identify(detections, len(boxes), *known)
         return self._update(source, detections, cues.embeddings)
@@ -339,7 +341,10 @@ class Tracker3D:
         if lifecycle.age(table.stream, table.tracks, elapsed):
             table.remove_expired()
         lag = (self._state.clock.now or 0.0) - stamp
-        own = sensor.stream, sensor.record, pose, stamp, lag
+        has_lidar = not sensor.is_camera or any(
+            not each.is_camera and each.stamp > stamp - MAX_LAG for each in self._sensors.values()
+        )
+        own = sensor.stream, sensor.record, pose, stamp, lag, has_lidar
         step.predict(table.stream, table.geometry, self._jumps, *own)
         return True
 
@@ -369,7 +374,8 @@ class Tracker3D:
         """The usable detections among (N, 4) `flat` boxes, as yet without their geometry."""
         count = clean(sensor.stream, flat, scores, labels, angles, self._cleaned)
         detections = self._detections[:count]
-        describe(sensor.record, sensor.calibrations, self._cleaned, categories, detections)
+        own = sensor.stream, sensor.record, sensor.calibrations
+        describe(*own, self._cleaned, categories, detections)
         return detections
 
     def _update(self, sensor: Sensor, detections: Table, embeddings: np.ndarray) -> Tracks3D:
@@ -384,13 +390,13 @@ class Tracker3D:
         seen = embeddings_of(table), detections, embeddings, self._expectations, self._fits
         expected, pairs = gate(sensor.record, tracks[: table.count], objects, views, *seen)
         frame = detections, self._expectations[:expected], self._fits[:pairs]
-        logits = self._associator.score(Candidates(sensor, tracks, objects, views, *frame))
+        candidates = Candidates(sensor, tracks, objects, views, *frame)
+        pair_logits, token_logits = self._associator.score(candidates)
 
         # Update
         own = sensor.stream, sensor.record, sensor.calibrations
-        count = step.update(
-            table.stream, tracks, objects, views, *own, *frame, *logits, self._thresholds
-        )
+        decisions = pair_logits, token_logits, self._thresholds
+        count = step.update(table.stream, tracks, objects, views, *own, *frame, *decisions)
         if len(embeddings):
             update_embeddings(table.aligned[EMBEDDINGS], detections, embeddings)
         ahead = sensor.stamp - (self._state.clock.now or 0.0)
@@ -407,8 +413,8 @@ class Tracker3D:
     def _warm_up(self) -> None:
         """Take every path that a first frame may, and last of all the likeliest."""
         camera, box = Camera(np.diag([100.0, 100.0, 1.0]), (100, 100)), [[10.0, 10.0, 30.0, 50.0]]
-        cues = {"embeddings": [[1.0]], "depth": np.ones((1, 1)), "image_tracks": Tracks.empty()}
-        self.update_camera(box, [1.0], -100.0, camera, **cues)
+        one, none = np.ones((1, 1)), Tracks.empty()
+        self.update_camera(box, [1.0], -100.0, camera, embeddings=one, depth=one, image_tracks=none)
         for frame in range(_WARM_UP_FRAMES):
             self.update(np.ones((1, 7)), [1.0], frame / 10, np.eye(4), classes=["car"])
         self.predict(0)

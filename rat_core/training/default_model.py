@@ -8,9 +8,11 @@ gives the same weights whether or not it was interrupted.
 import hashlib
 import json
 import shutil
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -25,8 +27,8 @@ from rat_core.runtime.storage import load_network, save_model
 from rat_core.tracking.learned.layout import LAYOUT
 from rat_core.training.devices import training_device
 from rat_core.training.examples import Example
-from rat_core.training.fitting import fit
-from rat_core.training.objective import LossWeights
+from rat_core.training.fitting import Losses, fit
+from rat_core.training.objective import LossWeights, losses
 from rat_core.training.optimiser import Optimiser
 from rat_core.training.rollout import simulated_examples
 
@@ -44,10 +46,22 @@ class Recipe:
     loss_weights: LossWeights = field(default_factory=LossWeights)
 
 
-def train(recipe: Recipe, output: Path, device: str = "cpu") -> None:
+class Task(NamedTuple):
+    """What an associator learns: to track image boxes, or boxes in metres."""
+
+    network: type[AssociatorNetwork]
+    layout: dict[str, list[str]]
+    examples: Callable[[Path, tuple[int, ...], int, bool], list[Example]]
+    losses: Losses
+
+
+IMAGE_BOXES = Task(AssociatorNetwork, LAYOUT, simulated_examples, losses)
+
+
+def train(recipe: Recipe, output: Path, device: str = "cpu", task: Task = IMAGE_BOXES) -> None:
     """Write the model to `output`. Run again after an interruption, it carries on."""
     with training_device(device) as where:
-        checkpoints = _Checkpoints(output, recipe)
+        checkpoints = _Checkpoints(output, recipe, task)
         model, optimiser, done = checkpoints.resume(where)
         bar = tqdm(
             desc="Training",
@@ -61,9 +75,7 @@ def train(recipe: Recipe, output: Path, device: str = "cpu") -> None:
             def start_rollouts(number: int) -> Future[list[Example]]:
                 driver, seeds = checkpoints.model(max(number - 1, 0)), (recipe.seed, number)
                 clips = recipe.clips if number < recipe.rounds else 0
-                return actor.submit(
-                    simulated_examples, driver, seeds, clips, number < GUIDED_ROUNDS
-                )
+                return actor.submit(task.examples, driver, seeds, clips, number < GUIDED_ROUNDS)
 
             upcoming = start_rollouts(done)
             for number in range(done, recipe.rounds):
@@ -71,7 +83,8 @@ def train(recipe: Recipe, output: Path, device: str = "cpu") -> None:
                 upcoming = start_rollouts(number + 1)
                 progress = (number + np.arange(recipe.steps) / recipe.steps) / recipe.rounds
                 order, total = np.random.default_rng([recipe.seed, number]), 0.0
-                for loss in fit(model, optimiser, examples, progress, recipe.loss_weights, order):
+                weights = recipe.loss_weights
+                for loss in fit(model, optimiser, examples, progress, weights, order, task.losses):
                     total += loss
                     bar.update()
                 bar.set_postfix(loss=f"{total / recipe.steps:.4f}")
@@ -83,7 +96,8 @@ def train(recipe: Recipe, output: Path, device: str = "cpu") -> None:
 class _Checkpoints:
     """The model and optimiser after each round, in a folder that is named after the recipe."""
 
-    def __init__(self, output: Path, recipe: Recipe) -> None:
+    def __init__(self, output: Path, recipe: Recipe, task: Task) -> None:
+        self._task = task
         digest = hashlib.sha256(json.dumps(asdict(recipe)).encode()).hexdigest()[:8]
         self.folder, self._recipe = output.with_name(f"{output.stem}.training-{digest}"), recipe
 
@@ -98,7 +112,7 @@ class _Checkpoints:
     def resume(self, device: torch.device) -> tuple[AssociatorNetwork, Optimiser, int]:
         rounds = [n for n in range(self._recipe.rounds + 1) if self._optimiser(n).exists()]
         torch.manual_seed(self._recipe.seed)
-        model = AssociatorNetwork(self._recipe.architecture, LAYOUT).to(device)
+        model = self._task.network(self._recipe.architecture, self._task.layout).to(device)
         optimiser = Optimiser(model, self._recipe.learning_rate)
         if not rounds:
             self.save(0, model, optimiser)

@@ -1,15 +1,19 @@
 """Gradient steps on a pool of examples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from torch import Tensor
 
 from rat_core.models.associator import AssociatorNetwork
+from rat_core.training import objective
 from rat_core.training.examples import Example, join
-from rat_core.training.objective import LossWeights, losses
+from rat_core.training.objective import LossWeights
 from rat_core.training.optimiser import Optimiser
 
 BATCH_TOKENS = 2000
+
+Losses = Callable[[AssociatorNetwork, Example, LossWeights], dict[str, Tensor]]
 
 
 def fit(
@@ -19,6 +23,7 @@ def fit(
     progress: Sequence[float] | np.ndarray,
     weights: LossWeights,
     generator: np.random.Generator,
+    losses: Losses = objective.losses,
 ) -> Iterator[float]:
     """Take a step for each entry of `progress`, and yield its matching loss."""
     for done, batch in zip(progress, batches(examples, generator), strict=False):

@@ -7,7 +7,17 @@ that the image's border has cut says only that the object reaches at least that 
 import numpy as np
 
 from rat_core.geometry import heading, imm
-from rat_core.geometry.boxes import Box, as_box, box_in_row, centre, intersection, iou, size, store
+from rat_core.geometry.boxes import (
+    Box,
+    area,
+    as_box,
+    box_in_row,
+    centre,
+    intersection,
+    iou,
+    size,
+    store,
+)
 from rat_core.geometry.cuboids import Cuboid, depth_to_centre, project, transformed
 from rat_core.geometry.imm import BASE, HEIGHT, SIZE, VX, VY, X, Y
 from rat_core.kernels import Record, Table, borrowing_kernel, copy_record, kernel
@@ -25,29 +35,44 @@ from rat_core.tracking.fusion.categories import (
 BORDER, BORDER_SHARE = 2.5, 0.015  # px, and of the box: an edge this near the border was cut by it
 MIN_RANGE, MAX_RANGE = 0.5, 300.0  # m
 MIN_PIXELS = 20.0  # the height under which a detector is not expected to find an object
-BODY_DEPTH = 0.4  # of a person's width: the outline of a body is not that of its cuboid
+# Objects do not fill the corners of their cuboids.
+BODY_DEPTH = 0.4  # of a person's width
+ROUNDED_LENGTH, ROUNDED_WIDTH = 0.78, 0.88
 
 # One sigma. Of an image box, as shares of its size:
-CENTRE_NOISE, TALL_NOISE, WIDE_NOISE, EDGE_NOISE = 0.04, 0.04, 0.3, 0.08
-CUT_NOISE = 2.0  # times as much for a box that is cut
+CENTRE_NOISE, TALL_NOISE, WIDE_NOISE, EDGE_NOISE = 0.04, 0.04, 0.7, 0.2
+CUT_NOISE = 5.0  # times as much for a box that is cut
+FOOT_NOISE = 0.12  # of such a box's lowest edge
+ROUND_WIDE_NOISE, ROUND_CUT_NOISE = 0.25, 1.0  # the same two for a person
 PIXEL_NOISE = 1.0  # px
 SHAKE = 0.002  # rad, of the camera's pose
 MATCH_NOISE = 1.5  # times as much when a pair is judged, as a detector's errors have long tails
 RANGED_NOISE = 8.0  # times as much for a track that has 3D boxes, which are better
-STEP, SLOPE = 0.1, 0.012  # m and per m: the object's ground against the camera's
-GROUND_TIME = 3.0  # s for which that error lasts
+STEP, SLOPE = 0.1, 0.0045  # m and per m: the object's ground against the camera's
+TILT, TILT_TIME = 0.004, 0.5  # per m, and s: the part of that error which all objects share
+GROUND_TIME = 1.5  # s for which that error lasts
 DEPTH_NOISE, DEPTH_SHARE = 0.15, 0.015  # m, and of the range
-BIAS, RANGE_BIAS, CUT_BIAS = 0.12, 0.03, 0.12  # lasting errors: of the length, and of the range
-ROAD_YAW = 0.5  # rad, between a vehicle and the camera's own direction
+BIAS, RANGE_BIAS, CUT_BIAS = 0.12, 0.05, 0.12  # lasting errors: of the length, and of the range
+MIN_BIAS = 0.18  # m
+CHILD_SPREAD = 0.3  # of the height of a person who, as an adult, would stand below the ground
+ROAD_YAW = 0.8  # rad, between a vehicle and the camera's own direction
 
-INDEPENDENCE = 0.5
+CONTRAST = 2.5  # see imm.correct
 OUTLIER = 3.0  # sigmas
-RANGED_TIME = 0.35  # s after a 3D box
+RANGED_TIME = 0.8  # s after a 3D box
 STRETCH_RATE = 0.3  # per hit
-BIRTH_LIKELIHOOD = 9.0  # the log likelihood ratio of a perfect fit to a perfectly known track
+BIRTH_LIKELIHOOD = 7.0  # the log likelihood ratio of a perfect fit to a perfectly known track
+OVERLAP_LIKELIHOOD, OVERLAP_GAIN = 0.5, 15.0  # at an IoU of a half, and per unit of IoU
 TAIL = 5.0  # degrees of freedom of the Student's t that judges a pair
 GATE = 3.0  # sigmas
-YAW_STEPS = 12
+YAW_STEPS, YAW_RATE = 12, 0.2  # yaws that are tried for a vehicle; the share it turns per hit
+ASPECT_NOISE = 0.15  # of the log of a box's width over its height
+ITERATIONS = 6  # that place a new track
+MAX_STRETCH = 0.7
+PERSON_ASPECT = (
+    1.5  # a box of unknown class that is this much taller than wide has a person's shape
+)
+NEARER = 0.8  # of a track's range, under which a detection is surely another object's
 
 
 @borrowing_kernel
@@ -70,6 +95,8 @@ def place(
     sensor = sensors[0]
     sensor.pixel, sensor.ground = 1 / focal_length, ground
     store(sensor.image, Box(*border))
+    kept = 1 - min(sensor.period / TILT_TIME, 1.0)
+    sensor.tilt_sum, sensor.tilt_weight = kept * sensor.tilt_sum, kept * sensor.tilt_weight
     for detection in detections:
         raw, box = box_in_row(pixels, detection.row), box_in_row(boxes, detection.row)
         store(detection.box, box)
@@ -129,6 +156,14 @@ def expect(expected: Record, sensor: Record, own: Record) -> bool:
 
 
 @kernel
+def record_occluder(expected: Record, detection: Record) -> None:
+    """A track is in view only as far as a nearer detection leaves it uncovered."""
+    if detection.range < NEARER * expected.range:
+        box = as_box(expected.box)
+        expected.in_view *= 1 - intersection(box, as_box(detection.box)) / area(box)
+
+
+@kernel
 def compare(
     fit: Record,
     sensor: Record,
@@ -151,6 +186,8 @@ def compare(
     box = as_box(detection.box)
     shown = _cut_like(as_box(expected.box), detection)
     fit.iou = iou(shown, box) if min(size(shown)) > 0 else 0.0
+    if sensor.stamp - own.ranged < RANGED_TIME:  # then even a rough overlap is no accident
+        fit.likelihood = max(fit.likelihood, OVERLAP_LIKELIHOOD + OVERLAP_GAIN * (fit.iou - 0.5))
     upright = _upright_axis(sensor)
     fit.size = min(abs(np.log(max(size(shown)[upright], 1e-9) / size(box)[upright])), 2.0)
     fit.yaw = fit.rise = 0.0
@@ -164,7 +201,7 @@ def start(
     box, upright, state = as_box(detection.box), _upright_axis(sensor), own.filter.moving
     shape = own.category
     if shape == UNKNOWN:
-        shape = PERSON if size(box)[upright] > 1.5 * size(box)[1 - upright] else CAR
+        shape = PERSON if size(box)[upright] > PERSON_ASPECT * size(box)[1 - upright] else CAR
     own.length, own.width, own.size_weight = LENGTHS[shape], WIDTHS[shape], 0.0
     own.has_heading, own.forwards, own.ranged = False, 0.0, -np.inf
     heading.start(own.heading, _road_direction(sensor), 1.0)
@@ -174,18 +211,23 @@ def start(
     motion.place(state, x, y, 0.0, z - HEIGHTS[shape] / 2, 0.0)
     state.mean[HEIGHT] = HEIGHTS[shape]
 
-    for attempt in range(5):  # Gauss-Newton
+    spread = HEIGHT_SPREADS[own.category]
+    for attempt in range(ITERATIONS):  # Gauss-Newton
         distance = _range(sensor, state)
         copy_record(expected.state, state)
         project(expected.outline, _cuboid(sensor, own, state), sensor.pose)
         count = _measure(measurements, sensor, own, state, expected.outline, detection, 0.0, True)
         motion.place(state, state.mean[X], state.mean[Y], distance / 2, state.mean[BASE], distance)
         state.mean[HEIGHT] = HEIGHTS[shape]
-        state.covariance[HEIGHT, HEIGHT] = (HEIGHT_SPREADS[own.category] * HEIGHTS[shape]) ** 2
+        state.covariance[HEIGHT, HEIGHT] = (spread * HEIGHTS[shape]) ** 2
         imm.condition(state, measurements, count)
         if not np.isnan(sensor.ground):
             _measure_ground(measurements[0], sensor, expected.state)
+            ground, variance = measurements[0].value, measurements[0].variance
             imm.soften(measurements[0], state, OUTLIER)
+            is_sunk = measurements[0].variance > variance and state.mean[BASE] < ground
+            if is_sunk and attempt > 1 and own.category == PERSON:
+                spread = CHILD_SPREAD
             imm.condition(state, measurements, 1)
         _limit_step(sensor, state, expected.state, distance / 2)
         if own.category == UNKNOWN:
@@ -219,19 +261,22 @@ def correct(
         imm.soften(measurements[count], state, OUTLIER)
         measurements[count].variance *= max(GROUND_TIME / max(sensor.period, 0.01), 1.0)
         count += 1
+        if not is_cut(detection):
+            _record_tilt(sensor, own, state)
     copy_record(state, own.filter.estimate)
-    motion.correct(own, measurements, count, sensor.lag, INDEPENDENCE)
+    motion.correct(own, measurements, count, sensor.lag, CONTRAST)
     for each in (own.filter.moving, own.filter.still, own.filter.estimate):
         _limit_step(sensor, each, state, max(expected.range / 2, 2.0))
     if not (detection.is_cut[wide] or detection.is_cut[wide + 2]):
         ratio = size(as_box(detection.box))[wide] / (outline.edges[wide + 2] - outline.edges[wide])
-        view.stretch += STRETCH_RATE * (min(max(np.log(ratio), -0.7), 0.7) - view.stretch)
+        stretch = min(max(np.log(ratio), -MAX_STRETCH), MAX_STRETCH)
+        view.stretch += STRETCH_RATE * (stretch - view.stretch)
     if not is_ranged:
-        own.manoeuvre[0] = own.manoeuvre[1] = own.climb = 0.0
+        own.manoeuvre[0], own.manoeuvre[1], own.climb = 0.0, 0.0, 0.0
         _record_bias(sensor, own, own.filter.estimate, detection)
         motion.head_along_velocity(track, own)
-        if not own.has_heading and own.length > 1.5 * own.width and not sensor.lag:
-            _fit_yaw(sensor, own, own.filter.estimate, detection, outline, 0.2)
+        if not own.has_heading and motion.is_long(own) and not sensor.lag:
+            _fit_yaw(sensor, own, own.filter.estimate, detection, outline, YAW_RATE)
 
 
 @kernel
@@ -246,29 +291,36 @@ def _measure(
     with_width: bool,
 ) -> int:
     """Write what a detection measures, linearised at `state`. Returns how many there are."""
-    box, is_cut, upright = as_box(detection.box), detection.is_cut, _upright_axis(sensor)
-    scale = CUT_NOISE if is_cut[0] or is_cut[1] or is_cut[2] or is_cut[3] else 1.0
+    box, cut, upright = as_box(detection.box), detection.is_cut, _upright_axis(sensor)
+    scale, wide_noise = 1.0, ROUND_WIDE_NOISE if _is_round(own) else WIDE_NOISE
+    if is_cut(detection):
+        scale = ROUND_CUT_NOISE if _is_round(own) else CUT_NOISE
     floor, count = PIXEL_NOISE * sensor.pixel, 0
     for axis in range(2):
         low, high, extent = axis, axis + 2, scale * size(box)[axis]
-        if not (is_cut[low] or is_cut[high]):
+        if not (cut[low] or cut[high] or (axis == upright and scale > 1)):
             sigma = np.hypot(CENTRE_NOISE * extent, floor + SHAKE)
             _measure_edges(measurements[count], state, outline, box, axis, 0.5, 0.5, sigma)
             count += 1
-            if axis == upright or with_width or is_cut[upright] or is_cut[upright + 2]:
-                sigma = np.hypot((TALL_NOISE if axis == upright else WIDE_NOISE) * extent, floor)
+            if axis == upright or with_width or cut[upright] or cut[upright + 2]:
+                sigma = np.hypot((TALL_NOISE if axis == upright else wide_noise) * extent, floor)
                 _measure_edges(measurements[count], state, outline, box, axis, -1.0, 1.0, sigma)
                 if axis != upright:
                     measurements[count].value -= size(box)[axis] * (1 - np.exp(-stretch))
                 count += 1
             continue
-        sigma = np.hypot((TALL_NOISE if axis == upright else EDGE_NOISE) * extent, floor + SHAKE)
-        if not is_cut[low] or outline.edges[low] > box[low]:
-            _measure_edges(measurements[count], state, outline, box, axis, 1.0, 0.0, sigma)
-            count += 1
-        if not is_cut[high] or outline.edges[high] < box[high]:
-            _measure_edges(measurements[count], state, outline, box, axis, 0.0, 1.0, sigma)
-            count += 1
+        for side in range(2):
+            edge, share = axis + 2 * side, EDGE_NOISE
+            if axis == upright:
+                is_foot = (sensor.pose[2, axis] < 0) == side
+                share = FOOT_NOISE if is_foot else TALL_NOISE * scale
+            falls_short = (outline.edges[edge] < box[edge]) == side
+            if falls_short or not cut[edge]:
+                sigma = np.hypot(share * size(box)[axis], floor + SHAKE)
+                _measure_edges(
+                    measurements[count], state, outline, box, axis, 1.0 - side, 1.0 * side, sigma
+                )
+                count += 1
 
     sigma = DEPTH_NOISE + DEPTH_SHARE * detection.range
     if not np.isnan(detection.x):
@@ -314,7 +366,23 @@ def _measure_edges(
 def _measure_ground(measurement: Record, sensor: Record, state: Record) -> None:
     dx, dy = state.mean[X] - sensor.pose[0, 3], state.mean[Y] - sensor.pose[1, 3]
     ground = sensor.ground + sensor.slope[0] * dx + sensor.slope[1] * dy
-    imm.measure(measurement, BASE, ground, np.hypot(STEP, SLOPE * np.hypot(dx, dy)))
+    distance = np.hypot(dx, dy)
+    ground += distance * sensor.tilt_sum / (sensor.tilt_weight + TILT**-2)
+    imm.measure(measurement, BASE, ground, np.hypot(STEP, SLOPE * distance))
+
+
+@kernel
+def _record_tilt(sensor: Record, own: Record, state: Record) -> None:
+    """Take in where the ground would be if this object had its class's usual height."""
+    scale, pose = HEIGHTS[own.category] / state.mean[HEIGHT], sensor.pose
+    dx, dy = scale * (state.mean[X] - pose[0, 3]), scale * (state.mean[Y] - pose[1, 3])
+    drop, distance = scale * (pose[2, 3] - state.mean[BASE]), np.hypot(dx, dy) + MIN_RANGE
+    rise = pose[2, 3] - drop - sensor.ground - sensor.slope[0] * dx - sensor.slope[1] * dy
+    variance = ((HEIGHT_SPREADS[own.category] * drop) ** 2 + STEP**2) / distance**2 + SLOPE**2
+    if (rise / distance) ** 2 < OUTLIER**2 * (variance + TILT**2):
+        weight = min(sensor.period / TILT_TIME, 1.0) / variance
+        sensor.tilt_sum += weight * rise / distance
+        sensor.tilt_weight += weight
 
 
 @kernel
@@ -322,9 +390,9 @@ def _fit_yaw(
     sensor: Record, own: Record, state: Record, detection: Record, outline: Record, rate: float
 ) -> None:
     """Turn a vehicle towards the yaw that explains its box's shape, preferring the road's."""
-    is_cut, upright = detection.is_cut, _upright_axis(sensor)
-    if is_cut[0] or is_cut[1] or is_cut[2] or is_cut[3]:
+    if is_cut(detection):
         return
+    upright = _upright_axis(sensor)
     sides, road = size(as_box(detection.box)), _road_direction(sensor)
     x, y, base, length, width, height, yaw = _cuboid(sensor, own, state)
     best, best_cost = yaw, np.inf
@@ -333,7 +401,7 @@ def _fit_yaw(
         project(outline, Cuboid(x, y, base, length, width, height, angle), sensor.pose)
         edges = outline.edges
         aspect = (edges[3 - upright] - edges[1 - upright]) / (edges[upright + 2] - edges[upright])
-        cost = (np.log(aspect * sides[upright] / sides[1 - upright]) / 0.15) ** 2
+        cost = (np.log(aspect * sides[upright] / sides[1 - upright]) / ASPECT_NOISE) ** 2
         cost += (np.sin(angle - road) ** 2 + np.sin(angle - yaw) ** 2) / ROAD_YAW**2
         if cost < best_cost:
             best, best_cost = angle, cost
@@ -342,13 +410,13 @@ def _fit_yaw(
 
 @kernel
 def _record_bias(sensor: Record, own: Record, state: Record, detection: Record) -> None:
-    upright, bearing = _upright_axis(sensor), _bearing(sensor, state)
-    share = CUT_BIAS if detection.is_cut[upright] or detection.is_cut[upright + 2] else RANGE_BIAS
+    bearing = _bearing(sensor, state)
+    share = CUT_BIAS if is_cut(detection) else RANGE_BIAS
     if detection.depth > 0 or not np.isnan(detection.x):
         share = DEPTH_SHARE
     along = share * _range(sensor, state)
     own.range_bias[0], own.range_bias[1] = along * np.cos(bearing), along * np.sin(bearing)
-    own.bias = BIAS * own.length
+    own.bias, own.length_bias = max(BIAS * own.length, MIN_BIAS), 0.0
 
 
 @kernel
@@ -364,19 +432,33 @@ def _limit_step(sensor: Record, state: Record, before: Record, limit: float) -> 
 def _cuboid(sensor: Record, own: Record, state: Record) -> Cuboid:
     mean = state.mean
     length, width, yaw = own.length, own.width, own.heading.yaw
-    if own.category == PERSON or (own.category == UNKNOWN and length < 1.5 * width):
+    if _is_round(own):
         length, yaw = BODY_DEPTH * width, _bearing(sensor, state)
+    else:
+        length, width = ROUNDED_LENGTH * length, ROUNDED_WIDTH * width
     return Cuboid(mean[X], mean[Y], mean[BASE], length, width, mean[HEIGHT], yaw)
 
 
 @kernel
+def is_cut(detection: Record) -> bool:
+    """Whether the image's border has cut any of its edges."""
+    return detection.is_cut[0] + detection.is_cut[1] + detection.is_cut[2] + detection.is_cut[3] > 0
+
+
+@kernel
+def _is_round(own: Record) -> bool:
+    """Whether it looks much the same from all sides."""
+    return own.category == PERSON or (own.category == UNKNOWN and not motion.is_long(own))
+
+
+@kernel
 def _cut_like(box: Box, detection: Record) -> Box:
-    is_cut, other = detection.is_cut, detection.box
+    cut, other = detection.is_cut, detection.box
     return Box(
-        max(box.left, other.left) if is_cut[0] else box.left,
-        max(box.top, other.top) if is_cut[1] else box.top,
-        min(box.right, other.right) if is_cut[2] else box.right,
-        min(box.bottom, other.bottom) if is_cut[3] else box.bottom,
+        max(box.left, other.left) if cut[0] else box.left,
+        max(box.top, other.top) if cut[1] else box.top,
+        min(box.right, other.right) if cut[2] else box.right,
+        min(box.bottom, other.bottom) if cut[3] else box.bottom,
     )
 
 

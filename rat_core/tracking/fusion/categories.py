@@ -21,9 +21,9 @@ _WORDS = {
 }
 
 # By category:       unknown person cycle car   van   truck bus
-LENGTHS = np.array([1.0, 0.7, 1.75, 4.1, 5.0, 8.0, 11.5])  # m
+LENGTHS = np.array([1.0, 0.7, 1.75, 4.0, 5.0, 8.0, 11.5])  # m
 WIDTHS = np.array([1.0, 0.65, 0.6, 1.7, 1.9, 2.5, 2.7])  # m
-HEIGHTS = np.array([1.6, 1.72, 1.65, 1.53, 2.1, 3.1, 3.3])  # m
+HEIGHTS = np.array([1.6, 1.72, 1.65, 1.52, 2.1, 3.1, 3.3])  # m
 HEIGHT_SPREADS = np.array([0.5, 0.07, 0.12, 0.09, 0.14, 0.2, 0.1])  # one sigma, as a share
 SPEEDS = np.array([8.0, 1.5, 5.0, 10.0, 10.0, 10.0, 10.0])  # m/s, one sigma, if it moves
 

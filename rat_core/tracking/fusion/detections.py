@@ -6,6 +6,7 @@ from rat_core.kernels import Record, Table, borrowing_kernel, kernel
 from rat_core.tracking import calibration
 from rat_core.tracking.fusion.categories import UNKNOWN
 from rat_core.tracking.image.cleaning import NOISE_SHARE
+from rat_core.tracking.rule import GUARANTEED_SCORE
 from rat_core.tracking.table import NONE
 
 MAX_SURETY = calibration.LOGIT_RANGE
@@ -14,13 +15,22 @@ BEST_TIME = 30.0  # s in which the best surety fades
 PRIOR_SHARE, PRIOR_WEIGHT = 0.7, 20.0  # the weight is in detections
 MIN_TYPICAL = 0.35  # of the best, so that a class with nothing but clutter does not raise it
 USUAL_SHARE = 0.5  # of a frame's best surety, from which a confirmed track's box is calibrated on
+# Some 3D detectors give real objects 0.999, and bushes 0.9 for seconds on end. For one that often
+# scores over SATURATED, the reporting rule has a higher floor.
+SATURATED, SATURATED_SHARE, SATURATION_MEMORY = 0.993, 0.03, 5000.0  # the memory is in scores
+OVERCONFIDENT_FLOOR = 0.97
 
 _BIN_SURETIES = np.logaddexp(0, np.linspace(-MAX_SURETY, MAX_SURETY, calibration.BINS))
 
 
 @borrowing_kernel
 def describe(
-    sensors: Table, calibrations: Table, cleaned: Table, categories: np.ndarray, detections: Table
+    streams: Table,
+    sensors: Table,
+    calibrations: Table,
+    cleaned: Table,
+    categories: np.ndarray,
+    detections: Table,
 ) -> None:
     """Fill in all but the geometry, from as many rows of image `DETECTION`s.
 
@@ -35,9 +45,13 @@ def describe(
         detection.category = categories[row.row] if len(categories) else UNKNOWN
         detection.surety = min(-np.log1p(1e-9 - row.normalised_score) + 1e-6, MAX_SURETY)
         detection.score_floor, detection.crowding, detection.occlusion = np.inf, 0.0, 0.0
-        detection.image_id, detection.image_confidence = 0, 0.0
+        detection.image_id, detection.image_confidence, detection.twin = 0, 0.0, NONE
         detection.is_second_box = detection.is_leap = False
         sensor.best = max(sensor.best, detection.surety)
+        sensor.scores = min(sensor.scores + 1, SATURATION_MEMORY)
+        is_saturated = SATURATED < row.normalised_score < 1
+        sensor.saturation += (is_saturated - sensor.saturation) / sensor.scores
+    streams[0].policy.guaranteed_score = _floor(sensor)
     for detection in detections:
         own = calibrations[calibration.row_of(calibrations, detection.label)]
         detection.strength = detection.surety / _typical_surety(own, sensor.best)
@@ -56,6 +70,14 @@ def calibrate(stream: Record, calibrations: Table, tracks: Table, detections: Ta
             score = detection.normalised_score
             calibration.observe(calibrations, detection.label, score, stream.frames)
     stream.noise_floor = NOISE_SHARE * calibration.end_frame(calibrations, stream.elapsed)
+
+
+@kernel
+def _floor(sensor: Record) -> float:
+    if not np.isnan(sensor.floor):
+        return sensor.floor
+    is_overconfident = sensor.saturation > SATURATED_SHARE and not sensor.is_camera
+    return OVERCONFIDENT_FLOOR if is_overconfident else GUARANTEED_SCORE
 
 
 @kernel

@@ -16,8 +16,9 @@ from rat_core.tracking.votes import conflict
 
 CANDIDATES = 4  # pairs per track
 MIN_LIKELIHOOD = -6.0
+HANDOVER_BIAS = 1.3  # times a camera's usual error in range, when a 3D box is compared
 MAX_MEASUREMENTS = 8
-SECOND_BOX_IOU, SECOND_IMAGE_BOX_IOU = 0.35, 0.7
+TWIN_IOU, TWIN_IMAGE_IOU = 0.35, 0.7
 UNSURE_CLASS = 0.5  # the mismatch of two classes whose names say nothing
 MIN_COSINES, MIN_DEVIATION = 20, 0.02
 MAX_APPEARANCE = 4.0  # the most that embeddings add to a pair's log likelihood ratio
@@ -56,6 +57,7 @@ def gate(
             index = grid.found[position]
             fit, detection = trials[index], detections[index]
             if sensor.is_camera:
+                camera.record_occluder(expected, detection)
                 camera.compare(
                     fit, sensor, expected, own, view, detection, measurements, scratch[0]
                 )
@@ -88,7 +90,8 @@ def _expect(expected: Record, sensor: Record, own: Record, views: Table, row: in
     copy_record(state, own.filter.estimate)
     if sensor.lag:
         imm.advance(state, -sensor.lag, motion.agility(own), motion.path_turn_rate(own))
-    imm.widen(state, X, own.range_bias[0], own.range_bias[1])
+    scale = 1.0 if sensor.is_camera else HANDOVER_BIAS
+    imm.widen(state, X, scale * own.range_bias[0], scale * own.range_bias[1])
     expected.row, expected.others = row, 0
     for other in range(views.shape[1]):
         view = views[row, other]
@@ -108,22 +111,24 @@ def _expect(expected: Record, sensor: Record, own: Record, views: Table, row: in
 
 @kernel
 def _find_overlaps(sensor: Record, grid: Grid, detections: Table) -> None:
-    """Set each detection's crowding, its occlusion in an image, and whether it is a second box."""
+    """Set each detection's crowding, its occlusion in an image, and its twin."""
     for index, detection in enumerate(detections):
-        box = as_box(detection.box)
+        box, most = as_box(detection.box), TWIN_IMAGE_IOU if sensor.is_camera else TWIN_IOU
         for position in range(find_touching(grid, box)):
             rival = grid.found[position]
             other = detections[rival]
             if sensor.is_camera and other.box.bottom > box.bottom:
                 hidden = intersection(box, as_box(other.box)) / area(box)
                 detection.occlusion = max(detection.occlusion, hidden)
-            if (other.score, rival) > (detection.score, index):
-                overlap = iou(box, as_box(other.box))
-                if not sensor.is_camera:
-                    overlap = min(overlap, lidar.overlap(other, detection))
+            if rival == index:
+                continue
+            overlap = iou(box, as_box(other.box))
+            if not sensor.is_camera:
+                overlap = min(overlap, lidar.overlap(other, detection))
+            if other.score > detection.score:
                 detection.crowding = max(detection.crowding, overlap)
-        limit = SECOND_IMAGE_BOX_IOU if sensor.is_camera else SECOND_BOX_IOU
-        detection.is_second_box = detection.crowding > limit and not detection.image_id
+            if overlap > most and not detection.image_id:
+                detection.twin, most = rival, overlap
 
 
 @kernel

@@ -3,12 +3,13 @@
 import numpy as np
 
 from rat_core.geometry import heading, imm
-from rat_core.geometry.boxes import Box, as_box, box_around, iou, store, store_in_row
+from rat_core.geometry.boxes import Box, box_around, iou, store, store_in_row
 from rat_core.geometry.cuboids import footprint, seen_from, transformed
 from rat_core.geometry.imm import BASE, HEIGHT, VX, VY, X, Y
 from rat_core.kernels import Record, Table, borrowing_kernel, kernel
 from rat_core.tracking.fusion import categories, motion
 from rat_core.tracking.fusion.records import SECTORS
+from rat_core.tracking.image.cleaning import MAX_COORDINATE
 
 MIN_SIZE, MAX_SIZE = 0.05, 1000.0  # m; a radar's points have no size
 MAX_SPEED = 1000.0  # m/s
@@ -17,17 +18,20 @@ FIRST_NOISE, MIN_NOISE, MAX_NOISE = 0.15, 0.04, 1.5  # m, of a sensor's position
 NOISE_RANGE = 40.0  # m at which the variance of a position has doubled
 WEAK_NOISE = 1.0  # the share by which the noise grows for the weakest boxes
 SIZE_NOISE = 0.15  # as a share
-YAW_NOISE = 0.06  # rad, of a long object
+YAW_NOISE, ROUND_YAW_NOISE = 0.06, 0.3  # rad, of a long object and of any other
 VELOCITY_NOISE = 0.5  # m/s
-BIAS = 0.7  # the lasting error of a position, in sigmas of its noise
+BIAS, LENGTH_BIAS = 1.4, 0.033  # lasting errors: in sigmas of the noise, and of the length
+UNSURE_BIAS = 0.05  # of the length, for a score of 0
 
+BIAS_RATE = 0.3  # per hit
 NOISE_RATE = 0.02  # per hit
 MEDIAN_DISTANCE = 1.0  # squared Mahalanobis; a little under chi-square's, as errors have long tails
-SIZE_MEMORY = 15.0  # hits
-MATCH_NOISE = 0.12  # of an object's size: detectors place it anywhere on the part that they see
+SIZE_MEMORY = 6.0  # hits
+MATCH_NOISE = 0.08  # of an object's size: detectors place it anywhere on the part that they see
 TAIL = 5.0  # degrees of freedom of the Student's t that judges a pair
 BIRTH_DENSITY = 0.0005  # per m^2
-GATE = 5.0  # sigmas
+OVERLAP_LIKELIHOOD = 6.0  # the least for a pair with an IoU of 1
+GATE, OUTLIER = 5.0, 3.0  # sigmas
 MAX_GATE = 25.0  # m
 
 
@@ -38,7 +42,7 @@ def outlines(boxes: np.ndarray, flat: np.ndarray, yaws: np.ndarray) -> None:
     The view is oblique, so that boxes on top of each other do not pass for duplicates.
     """
     for row in range(len(boxes)):
-        is_usable = abs(boxes[row, 2]) < np.inf
+        is_usable = abs(boxes[row, 2]) < MAX_COORDINATE
         for column in range(3, 6):
             is_usable &= 0 <= boxes[row, column] <= MAX_SIZE
         length, width = max(boxes[row, 3], MIN_SIZE), max(boxes[row, 4], MIN_SIZE)
@@ -93,16 +97,20 @@ def compare(fit: Record, sensor: Record, expected: Record, own: Record, detectio
     noise = _noise(sensor, detection) ** 2 + (MATCH_NOISE * extent) ** 2 / 2
     noise += ((own.length - detection.length) / 4) ** 2
     fit.distance, density = _density(state, detection, noise)
-    if own.range_bias[0] == 0 and own.range_bias[1] == 0:  # the mixture has a peak for "still"
+    if motion.is_ranged(own):  # the mixture has a peak for "still"
         stillness = own.filter.stillness
         density += stillness * (_density(own.filter.still, detection, noise)[1] - density) / 2
     fit.likelihood = np.log(density / BIRTH_DENSITY + 1e-30)
-    fit.iou = iou(as_box(expected.box), as_box(detection.box))
+    cos, sin = np.cos(own.heading.yaw), np.sin(own.heading.yaw)
+    dx, dy = detection.x - state.mean[X], detection.y - state.mean[Y]
+    fit.iou = _parallel_iou(own, detection, cos * dx + sin * dy, cos * dy - sin * dx)
+    if fit.iou > 0:  # two objects cannot be in one place, however unlikely the offset is
+        fit.likelihood = max(fit.likelihood, OVERLAP_LIKELIHOOD + np.log(fit.iou))
     fit.size = fit.yaw = 0.0
     if sensor.trusts_size and own.size_weight:
         ratio = (detection.length + detection.width) / (own.length + own.width)
         fit.size = abs(np.log(ratio)) + abs(np.log(detection.height / state.mean[HEIGHT])) / 2
-    if sensor.trusts_yaw and own.has_heading and own.length > 1.5 * own.width:
+    if sensor.trusts_yaw and own.has_heading and motion.is_long(own):
         fit.yaw = abs(np.sin(detection.yaw - own.heading.yaw))
     rise = detection.base + detection.height / 2 - state.mean[BASE] - state.mean[HEIGHT] / 2
     fit.rise = abs(rise) / np.sqrt(state.covariance[BASE, BASE] + noise + detection.height**2 / 16)
@@ -121,7 +129,11 @@ def start(sensor: Record, own: Record, detection: Record, measurements: Table) -
     noise, state = _noise(sensor, detection), own.filter.moving
     motion.place(state, detection.x, detection.y, noise, detection.base, noise)
     state.mean[HEIGHT], state.covariance[HEIGHT, HEIGHT] = height, (SIZE_NOISE * height) ** 2
-    own.bias, own.ranged = BIAS * noise, sensor.stamp
+    own.bias, own.length_bias, own.ranged = (
+        _bias(noise, detection),
+        LENGTH_BIAS * own.length,
+        sensor.stamp,
+    )
     motion.start(own)
     if not np.isnan(detection.vx):
         imm.measure(measurements[0], VX, detection.vx, VELOCITY_NOISE)
@@ -134,7 +146,7 @@ def correct(
     sensor: Record, track: Record, own: Record, detection: Record, measurements: Table
 ) -> None:
     """Update a track's geometry with its detection."""
-    if own.range_bias[0] or own.range_bias[1]:
+    if not motion.is_ranged(own):
         motion.admit_range_bias(own)
     noise, state = _noise(sensor, detection), own.filter.estimate
     dx = detection.x - state.mean[X] + sensor.lag * state.mean[VX]
@@ -148,19 +160,21 @@ def correct(
     height = detection.height if sensor.trusts_size else state.mean[HEIGHT]
     imm.measure(measurements[0], X, detection.x, noise)
     imm.measure(measurements[1], Y, detection.y, noise)
-    imm.measure(measurements[2], BASE, detection.base + (detection.height - height) / 2, noise)
+    base = detection.base + (detection.height - height) / 2
+    imm.measure(measurements[2], BASE, base, noise)
     imm.measure(measurements[3], HEIGHT, height, SIZE_NOISE * height)
     count = 4 if sensor.trusts_size else 3
     if not np.isnan(detection.vx):
         imm.measure(measurements[count], VX, detection.vx, VELOCITY_NOISE)
         imm.measure(measurements[count + 1], VY, detection.vy, VELOCITY_NOISE)
-        imm.soften(measurements[count], state, 3.0)
-        imm.soften(measurements[count + 1], state, 3.0)
+        imm.soften(measurements[count], state, OUTLIER)
+        imm.soften(measurements[count + 1], state, OUTLIER)
         count += 2
     base = state.mean[BASE]
     motion.correct(own, measurements, count, sensor.lag, 1.0)
     motion.record_climb(own, state.mean[BASE] - base, sensor.stamp - own.ranged)
-    own.bias += 0.3 * (BIAS * noise - own.bias)
+    own.bias += BIAS_RATE * (_bias(noise, detection) - own.bias)
+    own.length_bias = LENGTH_BIAS * own.length * noise / sensor.noise
     own.ranged = max(own.ranged, sensor.stamp)
 
     if sensor.trusts_size:
@@ -170,7 +184,7 @@ def correct(
         own.width += (detection.width - own.width) * weight / own.size_weight
     if sensor.trusts_yaw:
         yaw = detection.yaw + own.heading.rate * sensor.lag
-        motion.correct_heading(track, own, yaw, _yaw_noise(own), detection.strength)
+        motion.correct_heading(track, own, yaw, _yaw_noise(own), detection.strength, np.pi)
     else:
         motion.head_along_velocity(track, own)
 
@@ -184,7 +198,12 @@ def overlap(a: Record, b: Record) -> float:
     ):
         return 0.0
     dx, dy, cos, sin = b.x - a.x, b.y - a.y, np.cos(a.yaw), np.sin(a.yaw)
-    other = box_around(cos * dx + sin * dy, cos * dy - sin * dx, b.length, b.width)
+    return _parallel_iou(a, b, cos * dx + sin * dy, cos * dy - sin * dx)
+
+
+@kernel
+def _parallel_iou(a: Record, b: Record, along: float, across: float) -> float:
+    other = box_around(along, across, b.length, b.width)
     return iou(box_around(0.0, 0.0, a.length, a.width), other)
 
 
@@ -203,8 +222,15 @@ def _noise(sensor: Record, detection: Record) -> float:
 
 
 @kernel
+def _bias(noise: float, detection: Record) -> float:
+    return BIAS * noise + UNSURE_BIAS * (1 - detection.normalised_score) * min(
+        detection.length, 5.0
+    )
+
+
+@kernel
 def _yaw_noise(own: Record) -> float:
-    return YAW_NOISE if own.length > 1.5 * own.width else 5 * YAW_NOISE
+    return YAW_NOISE if motion.is_long(own) else ROUND_YAW_NOISE
 
 
 @kernel

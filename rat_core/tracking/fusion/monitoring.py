@@ -3,7 +3,7 @@
 import numpy as np
 
 from rat_core.kernels import Record, Table, kernel
-from rat_core.tracking.fusion import lidar
+from rat_core.tracking.fusion import camera, lidar
 from rat_core.tracking.learned.history import record_cosine
 from rat_core.tracking.table import NONE
 
@@ -57,6 +57,6 @@ def _disagrees(sensor: Record, own: Record, expected: Record, detection: Record)
     dx, dy = (a.left + a.right - b.left - b.right) / 2, (a.top + a.bottom - b.top - b.bottom) / 2
     if not sensor.is_camera:
         return np.hypot(dx, dy) > MAX_OFFSET + 2 * np.hypot(own.range_bias[0], own.range_bias[1])
-    if detection.is_cut[0] or detection.is_cut[1] or detection.is_cut[2] or detection.is_cut[3]:
+    if camera.is_cut(detection):
         return expected.in_view == 1
     return max(abs(dx) / (b.right - b.left), abs(dy) / (b.bottom - b.top)) > MAX_IMAGE_OFFSET

@@ -10,14 +10,20 @@ from rat_core.geometry.imm import BASE, SIZE, VX, VY, X, Y
 from rat_core.kernels import Record, Table, borrowing_kernel, kernel
 from rat_core.tracking.fusion.categories import CYCLE, PERSON, SPEEDS
 
-FIRST_STILLNESS = 0.5
-SIDEWAYS = 0.3  # of a vehicle's speed at first; without ego poses even parked ones move sideways
-VEHICLE_AGILITY, PERSON_AGILITY = 1.5, 0.6  # m^2/s^3
+FIRST_STILLNESS = 0.33
+SIDEWAYS = 0.5  # of a vehicle's speed at first; without ego poses even parked ones move sideways
+GUESSED_SIDEWAYS = 0.6  # the same, if its heading is only a guess
+VEHICLE_AGILITY, PERSON_AGILITY = 0.3, 0.15  # m^2/s^3
+THROTTLE = 0.8  # m^2/s^3: more, along a vehicle's heading
+UNRANGED_THROTTLE = 6.0  # the same from cameras alone, which are slow to show a manoeuvre
 MANOEUVRE_GAIN = 6.0  # by which innovations that keep their sign raise the agility
 MANOEUVRE_RATE = 0.3  # per hit
 VEHICLE_STEERING, PERSON_STEERING = 0.1, 1.0  # rad^2/s^3
 HEADING_SPEED = 0.5  # m/s under which a velocity says nothing of the heading
+SLIP = 0.05  # rad, one sigma, between the two
+LONG = 1.5  # the length over the width from which a shape shows its heading
 CLIMB_TIME = 1.0  # s
+HANDOVER = 3.0  # times a camera's usual error in range, which has long tails
 RANGE_BIAS_TIME = 2.0  # s in which a camera's error in range may build up
 
 
@@ -37,11 +43,24 @@ def place(state: Record, x: float, y: float, sigma: float, base: float, base_sig
 def start(own: Record) -> None:
     """Start the filter from the position in `own.filter.moving`, with an unknown velocity."""
     along, cos, sin = SPEEDS[own.category], np.cos(own.heading.yaw), np.sin(own.heading.yaw)
-    across = SIDEWAYS * along if own.has_heading and own.category >= CYCLE else along
+    across = along
+    if own.category >= CYCLE:
+        across *= SIDEWAYS if own.has_heading else GUESSED_SIDEWAYS
     imm.widen(own.filter.moving, VX, along * cos, along * sin)
     imm.widen(own.filter.moving, VX, -across * sin, across * cos)
     imm.start(own.filter, FIRST_STILLNESS)
     own.manoeuvre[0] = own.manoeuvre[1] = own.climb = 0.0
+
+
+@kernel
+def is_long(own: Record) -> bool:
+    return own.length > LONG * own.width
+
+
+@kernel
+def is_ranged(own: Record) -> bool:
+    """Whether its position comes from 3D boxes."""
+    return own.range_bias[0] == 0 and own.range_bias[1] == 0
 
 
 @kernel
@@ -65,6 +84,11 @@ def path_turn_rate(own: Record) -> float:
 
 @kernel
 def predict(own: Record, elapsed: float) -> None:
+    if own.category != PERSON:
+        push = np.sqrt((THROTTLE if is_ranged(own) else UNRANGED_THROTTLE) * elapsed)
+        imm.widen(
+            own.filter.moving, VX, push * np.cos(own.heading.yaw), push * np.sin(own.heading.yaw)
+        )
     imm.predict(own.filter, elapsed, agility(own), path_turn_rate(own))
     heading.predict(own.heading, elapsed, steering(own))
     if own.climb:
@@ -74,11 +98,11 @@ def predict(own: Record, elapsed: float) -> None:
 
 
 @kernel
-def correct(own: Record, measurements: Table, count: int, lag: float, independence: float) -> None:
+def correct(own: Record, measurements: Table, count: int, lag: float, contrast: float) -> None:
     """Take in measurements that are `lag` seconds old."""
     for index in range(count if lag else 0):
         imm.delay(measurements[index], lag, agility(own))
-    imm.correct(own.filter, measurements, count, independence)
+    imm.correct(own.filter, measurements, count, contrast)
 
 
 @kernel
@@ -98,7 +122,7 @@ def record_climb(own: Record, rise: float, elapsed: float) -> None:
 @kernel
 def admit_range_bias(own: Record) -> None:
     """Put a camera's lasting error into the filter, before a 3D box corrects it."""
-    dx, dy = own.range_bias[0], own.range_bias[1]
+    dx, dy = HANDOVER * own.range_bias[0], HANDOVER * own.range_bias[1]
     imm.widen(own.filter.still, X, dx, dy)
     imm.widen(own.filter.moving, X, dx, dy)
     imm.widen(own.filter.moving, VX, dx / RANGE_BIAS_TIME, dy / RANGE_BIAS_TIME)
@@ -107,12 +131,14 @@ def admit_range_bias(own: Record) -> None:
 
 
 @kernel
-def correct_heading(track: Record, own: Record, yaw: float, sigma: float, weight: float) -> None:
+def correct_heading(
+    track: Record, own: Record, yaw: float, sigma: float, weight: float, period: float
+) -> None:
     """Take in a measured yaw. Which end is the front is settled when the track gets its id."""
     if not own.has_heading:
         heading.start(own.heading, yaw, 2 * sigma)
         own.has_heading, own.forwards = True, 0.0
-    heading.correct(own.heading, yaw, sigma)
+    heading.correct(own.heading, yaw, sigma, period)
     own.forwards += weight * np.sign(np.cos(yaw - own.heading.yaw))
     if track.id == 0 and own.forwards < 0:
         own.heading.yaw = heading.wrapped(own.heading.yaw + np.pi, 2 * np.pi)
@@ -127,7 +153,8 @@ def head_along_velocity(track: Record, own: Record) -> None:
     sigma = np.sqrt(state.covariance[VX, VX] + state.covariance[VY, VY])
     if speed > HEADING_SPEED + 1.5 * sigma:
         course = np.arctan2(state.mean[VY], state.mean[VX])
-        correct_heading(track, own, course, 0.05 + sigma / speed, 1.0)
+        period = 2 * np.pi if own.category == PERSON else np.pi  # vehicles also reverse
+        correct_heading(track, own, course, SLIP + sigma / speed, 1.0, period)
 
 
 @kernel

@@ -28,6 +28,7 @@ DETECTION = np.dtype(
         ("strength", "f8"),  # its surety over that of this sensor's real objects
         ("rank", "f8"),  # the quantile of its score among theirs
         ("crowding", "f8"),  # the most by which it overlaps a stronger detection
+        ("twin", "i8"),  # the detection that is probably another box on its object, or NONE
         ("occlusion", "f8"),  # the share of it behind nearer detections
         # From a camera:
         ("is_cut", "u1", 4),  # each edge, by the image's border
@@ -52,6 +53,7 @@ OBJECT = np.dtype(
         ("manoeuvre", "f8", 2),  # the running mean of the innovations, in sigmas
         # Errors that last, which the filter cannot average out; one sigma:
         ("bias", "f8"),
+        ("length_bias", "f8"),  # along the heading
         ("range_bias", "f8", 2),  # along a camera's line of sight
         ("ranged", "f8"),  # the stamp of its latest 3D box
         ("evidence", "f8"),  # the fading sum of its hits' strengths and its misses
@@ -66,9 +68,13 @@ VIEW = np.dtype(
     [
         ("track", TRACK),
         ("fresh_until", "f8"),  # the stamp up to which its latest hit counts as current
+        ("heard_until", "f8"),  # the same for its latest frame, with or without a hit
+        ("history", "u8"),  # a bit for each of its latest frames: whether that had a hit
+        ("is_camera", "?"),
         ("is_guaranteed", "?"),  # that hit must be reported
         ("image_id", "i8"),
         ("stretch", "f8"),  # the log of its image box's width over its outline's
+        ("misses", "f8"),  # since its latest hit, while the track was in view
         *_reals("strength mean_strength best_strength hit_rate jitter"),
     ],
     align=True,
@@ -89,17 +95,22 @@ SENSOR = np.dtype(
         ("image", BOX),  # a camera's border, in the coordinates of its detections
         ("pixel", "f8"),  # the size of one, in the same
         ("ground", "f8"),  # the z of the ground under a camera; NaN if unknown
+        ("has_lidar", "?"),  # some sensor of 3D boxes is alive
         # Its motion:
         ("motion", MOTION),
         ("before_jump", MOTION),  # to go back to, if the latest pose proves wild
         ("has_jumped", "?"),
         ("jumps_seen", "i8"),
         ("slope", "f8", 2),  # of the road, by x and y
+        *_reals("tilt_sum tilt_weight"),  # by which the ground rises beyond that, as objects show
         # What it has shown of itself:
         ("period", "f8"),
         ("noise", "f8"),  # of a 3D box's position, one sigma
         ("reach", "f8", SECTORS),  # the range of its farthest real objects, by bearing
         ("detects", "u1", CATEGORY_COUNT),  # it has seen a real object of that category
+        ("scores", "f8"),  # how many the next is a mean of
+        ("saturation", "f8"),  # the share of its scores that are all but 1
+        ("floor", "f8"),  # of its reporting rule, if the user has set one; else NaN
         ("best", "f8"),  # the fading maximum of its detections' surety
         ("hit_rate", "f8"),
         ("comparisons", "f8"),  # of its detections with tracks that other sensors see

@@ -145,6 +145,7 @@ def _forecast(state: Record, facing: Record, own: Record, ahead: float, is_still
         heading.predict(facing, ahead, motion.steering(own))
         state.mean[BASE] += 0.0 if is_still else own.climb * ahead
     imm.widen(state, X, own.range_bias[0], own.range_bias[1])
+    imm.widen(state, X, own.length_bias * np.cos(facing.yaw), own.length_bias * np.sin(facing.yaw))
     imm.widen(state, X, own.bias, 0.0)
     imm.widen(state, X, 0.0, own.bias)
     state.covariance[BASE, BASE] += own.bias**2

@@ -5,15 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rat_core.kernels import Table
-from rat_core.tracking import rule
 from rat_core.tracking.calibration import new_calibrations
 from rat_core.tracking.diagnosis import IMAGE_ROW, diagnose_stream
 from rat_core.tracking.fusion.lidar import FIRST_NOISE
 from rat_core.tracking.fusion.records import SENSOR
+from rat_core.tracking.rule import GUARANTEED_SCORE
 from rat_core.tracking.table import STREAM, Policy
 from rat_core.tracking.tracker import Tracker
 
-GUARANTEED_SCORE = 0.5  # of a 3D box; their detectors give many weak ones
 FIRST_HIT_RATE = 0.8
 MIN_COMPARISONS = 30
 
@@ -62,15 +61,13 @@ class Sensor:
         self.late_frames = self.late_in_a_row = 0
         self.record[["index", "is_camera"]] = index, is_camera
         self.record[["noise", "hit_rate", "ground"]] = FIRST_NOISE, FIRST_HIT_RATE, np.nan
-        self.stream["next_id"] = 1
+        self.stream[["policy", "next_id"]] = Policy(np.inf, guaranteed_score=GUARANTEED_SCORE), 1
         self.configure(trust)
 
     def configure(self, trust: Trust) -> None:
         *flags, floor = trust
         self.record[list(Trust._fields[:-1])] = tuple(flags)
-        if floor is None:
-            floor = rule.GUARANTEED_SCORE if self.is_camera else GUARANTEED_SCORE
-        self.stream["policy"] = Policy(np.inf, guaranteed_score=max(floor, 1e-6))
+        self.record["floor"] = np.nan if floor is None else max(floor, 1e-6)
 
     def forget_time(self) -> None:
         """Take its next frame as its first, whatever its stamp and pose."""

@@ -36,13 +36,14 @@ def predict(
     pose: np.ndarray,
     stamp: float,
     lag: float,
+    has_lidar: bool,
 ) -> None:
     """Bring the filters to the tracks' time, and the sensor to its frame, `lag` s before that."""
     stream, own_stream, sensor = streams[0], sensor_streams[0], sensors[0]
     own_stream.frames += 1
     own_stream.elapsed = stamp - sensor.stamp if sensor.motion.poses else 0.0
     sensor.period = min(own_stream.elapsed, 1.5 * sensor.period) or own_stream.elapsed
-    sensor.stamp, sensor.lag = stamp, lag
+    sensor.stamp, sensor.lag, sensor.has_lidar = stamp, lag, has_lidar
     in_use = objects[: stream.track_count]
     take_pose(sensor, jumps[0], in_use, pose)
     for own in in_use[: len(in_use) if stream.elapsed else 0]:
@@ -68,18 +69,20 @@ def update(
     """Match by an associator's logits, and update the tracks. Returns how many are reported."""
     stream, own_stream, sensor, limits = streams[0], sensor_streams[0], sensors[0], thresholds[0]
     taken = _match(detections, expectations, fits, pair_logits, limits.match)
-    merge_duplicates(tracks, objects, views, detections, expectations, fits, pair_logits, taken)
+    merge_duplicates(sensor, tracks, objects, views, detections, expectations, fits, taken)
+    _mark_second_boxes(tracks, detections)
     lifecycle.record_misses(stream, tracks)
     for row in range(stream.track_count):
-        _age_view(views[row, sensor.index], own_stream.elapsed)
+        _age_view(views[row, sensor.index], sensor, own_stream.elapsed)
 
     measurements = np.empty(MAX_MEASUREMENTS, imm.MEASUREMENT)
     for token, expected in enumerate(expectations):
         track, own = tracks[expected.row], objects[expected.row]
         view = views[expected.row, sensor.index]
         if taken[token] == NONE:
-            own.evidence = rules.after_miss(own.evidence, expected)
+            own.evidence = rules.after_miss(own.evidence, sensor, expected)
             view.hit_rate -= VIEW_RATE * expected.in_view * view.hit_rate
+            view.misses += expected.in_view
             if expected.in_view:
                 own.objectness = sigmoid(token_logits[token, 0])
                 own.is_credible = own.objectness > limits.report
@@ -104,6 +107,7 @@ def update(
             lifecycle.start(stream, tracks, detection)
             row = detection.track
             track, own, view = tracks[row], objects[row], views[row, sensor.index]
+            _age_view(view, sensor, 0.0)
             _start(sensor, own, detection, measurements, spare[0])
             _record_hit(stream, track, own, own_stream, sensor, view, detection, limits)
 
@@ -134,10 +138,27 @@ def _match(
     return taken
 
 
+@borrowing_kernel
+def _mark_second_boxes(tracks: Table, detections: Table) -> None:
+    """Of two boxes on one object, the first has the senior track, or else the higher score."""
+    for index, detection in enumerate(detections):
+        if detection.twin != NONE:
+            twin = _seniority(tracks, detections, detection.twin)
+            detection.is_second_box = _seniority(tracks, detections, index) < twin
+
+
+@borrowing_kernel
+def _seniority(tracks: Table, detections: Table, index: int) -> tuple[int, float, int]:
+    row = detections[index].track
+    return 0 if row == NONE else 1 + (tracks[row].id != 0), detections[index].score, index
+
+
 @kernel
-def _age_view(view: Record, elapsed: float) -> None:
-    view.fresh_until = -np.inf
+def _age_view(view: Record, sensor: Record, elapsed: float) -> None:
+    view.heard_until = sensor.stamp + sensor.lag + max(FRESH_TIME, FRESH_PERIODS * sensor.period)
+    view.fresh_until, view.is_camera = -np.inf, sensor.is_camera
     if view.track.hits:
+        view.history <<= np.uint64(1)
         view.track.interval = view.track.interval or elapsed
         view.track.missed += 1
         view.track.age += elapsed
@@ -148,7 +169,7 @@ def _age_view(view: Record, elapsed: float) -> None:
 def _start(
     sensor: Record, own: Record, detection: Record, measurements: Table, spare: Record
 ) -> None:
-    own.category, own.evidence = detection.category, rules.after_birth(detection)
+    own.category, own.evidence = detection.category, rules.after_birth(sensor, detection)
     own.range_bias[0] = own.range_bias[1] = 0.0
     if sensor.is_camera:
         camera.start(sensor, own, detection, measurements, spare)
@@ -178,15 +199,19 @@ def _record_hit(
     detection.confirms = detection.reported = False
     lifecycle.record_hit(own_stream, seen, detection)
     is_sighting = rule.margin(own_stream.policy, detection) >= 1
-    view.is_guaranteed = is_sighting and (seen.id != 0 or detection.image_id != 0)
-    view.fresh_until = sensor.stamp + sensor.lag + max(FRESH_TIME, FRESH_PERIODS * sensor.period)
+    # Without a lidar, nothing knows better than the camera's own tracker.
+    is_vouched_for = detection.image_id != 0 and not sensor.has_lidar
+    view.is_guaranteed = is_sighting and (seen.id != 0 or is_vouched_for)
+    view.fresh_until, view.misses = view.heard_until, 0.0
+    view.history |= np.uint64(1)
     view.image_id, view.strength = detection.image_id or view.image_id, detection.strength
     view.mean_strength += VIEW_RATE * (detection.strength - view.mean_strength)
     view.best_strength = max(view.best_strength, detection.strength)
     view.hit_rate += VIEW_RATE * (1 - view.hit_rate)
 
     own.objectness, own.is_credible = detection.objectness, detection.objectness > limits.report
-    detection.confirms = view.is_guaranteed or detection.objectness > limits.confirm
+    is_likely = detection.objectness > limits.confirm and not detection.is_second_box
+    detection.confirms = view.is_guaranteed or is_likely
     label, unseen = detection.label, min(track.unseen, sensor.lag) if track.hits else sensor.lag
     if not sensor.trusts_class and track.classes.first.label != NO_LABEL:
         detection.label = NO_LABEL

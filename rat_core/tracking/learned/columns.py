@@ -15,14 +15,14 @@ _OUTPUTS = ("pair_outputs", "token_outputs")
 class Columns:
     """Where a model's columns lie among those that this release computes."""
 
-    def __init__(self, model: ModelFile) -> None:
+    def __init__(self, model: ModelFile, computed: dict[str, list[str]] = LAYOUT) -> None:
         layout = model.about.get("layout") or {}
-        if any(layout.get(part) != LAYOUT[part] for part in _OUTPUTS):
+        if any(layout.get(part) != computed[part] for part in _OUTPUTS):
             raise InputError(f"{model.path} has other outputs than this release reads")
         self._chosen = {
-            part: _indices(layout.get(part, ()), LAYOUT[part], model)
+            part: _indices(layout.get(part, ()), computed[part], model)
             for part in _INPUTS
-            if layout.get(part) != LAYOUT[part]
+            if layout.get(part) != computed[part]
         }
 
     def select(self, graph: Graph) -> Graph:

@@ -28,7 +28,7 @@ SUBJECT = np.dtype(
 )
 
 
-def _columns(*entries: str | tuple[str, np.dtype]) -> np.dtype:
+def columns(*entries: str | tuple[str, np.dtype]) -> np.dtype:
     """Single-precision columns; a string may name several, and a pair names a group."""
     fields: list[Any] = []
     for entry in entries:
@@ -36,18 +36,18 @@ def _columns(*entries: str | tuple[str, np.dtype]) -> np.dtype:
     return np.dtype(fields)
 
 
-XY = _columns("x y")
-XYWH = _columns("x y width height")
-EDGES = _columns("left top right bottom")
-FIT = _columns(("edges", EDGES), "iou")
-EARLIER = _columns(("edges", EDGES), "lag")  # one of a track's boxes, against its last
+XY = columns("x y")
+XYWH = columns("x y width height")
+EDGES = columns("left top right bottom")
+FIT = columns(("edges", EDGES), "iou")
+EARLIER = columns(("edges", EDGES), "lag")  # one of a track's boxes, against its last
 
-CONTEXT = _columns(
+CONTEXT = columns(
     "elapsed lateness is_first_frame shift_x shift_y shake",
     "innovation_x innovation_y innovation_width hit_rate typical_score calibration",
     "turnover class_flicker has_warp warp_x warp_y warp_error",
 )
-PAST = _columns(
+PAST = columns(
     "is_confirmed unseen unseen_long missed age hits streak unsure sure",
     "hit_rate mean_score objectness mean_objectness certainty last_occlusion",
     ("velocity", XYWH),
@@ -59,28 +59,26 @@ PAST = _columns(
     ("recent", EARLIER),
     ("older", EARLIER),
 )
-TOKEN = _columns(
+TOKEN = columns(
     "is_track is_detection score rank relative_score occlusion height nearest_distance",
     ("nearest_offset", XY),
     ("border", EDGES),
     ("past", PAST),  # zero for a detection
     ("context", CONTEXT),
 )
-RELATION = _columns(
+RELATION = columns(
     "is_absent x y width height bottom iou overlap velocity_x velocity_y score same_class"
 )
-APPEARANCE = _columns(
-    "is_present contrast over_same over_other over_own"
-)  # zero without embeddings
-PAIR = _columns(
+APPEARANCE = columns("is_present contrast over_same over_other over_own")  # zero without embeddings
+PAIR = columns(
     ("smooth", FIT),
     ("agile", FIT),
     ("steady", FIT),
     ("last", FIT),
-    ("shifted", _columns("x y iou")),
+    ("shifted", columns("x y iou")),
     ("agile_innovation", XYWH),
     ("steady_innovation", XYWH),
-    ("usual", _columns("width height bottom")),
+    ("usual", columns("width height bottom")),
     "score_change score_over_mean occlusion_change same_class unseen distance",
     ("appearance", APPEARANCE),
     ("straight", FIT),
@@ -89,8 +87,8 @@ PAIR = _columns(
 
 # Logits: the two are one object; the box fits an object; that object has no confirmed track.
 # The pulls are how far each edge is to move from the detection to that filter's.
-PAIR_OUTPUT = _columns("match real novel", ("steady_pull", EDGES), ("smooth_pull", EDGES))
-TOKEN_OUTPUT = _columns("real")
+PAIR_OUTPUT = columns("match real novel", ("steady_pull", EDGES), ("smooth_pull", EDGES))
+TOKEN_OUTPUT = columns("real")
 
 
 class Graph(NamedTuple):
@@ -104,10 +102,10 @@ class Graph(NamedTuple):
     edge_index: Any  # (P, 2) token numbers of the track, then the detection
 
 
-def names(columns: np.dtype) -> list[str]:
+def names(record: np.dtype) -> list[str]:
     found = []
-    for name in columns.names or ():
-        found += [f"{name}.{inner}" for inner in names(columns[name])] or [name]
+    for name in record.names or ():
+        found += [f"{name}.{inner}" for inner in names(record[name])] or [name]
     return found
 
 
