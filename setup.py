@@ -69,7 +69,7 @@ setup(
         (f"share/{NAME}/config", glob("config/*")),
     ],
     install_requires=REQUIRED,
-    extras_require={**EXTRAS, "test": ["hypothesis", "lap", "pytest>=8.2"]},
+    extras_require={**EXTRAS, "test": ["hypothesis", "lap", "pycocotools", "pytest>=8.2"]},
     entry_points={
         "console_scripts": [
             "rat = rat_core.cli.main:main",

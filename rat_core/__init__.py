@@ -10,12 +10,22 @@ from rat_core.errors import InputError
 if TYPE_CHECKING:
     from rat_core.geometry.camera import Camera
     from rat_core.tracking.fusion.report import Tracks3D
+    from rat_core.tracking.offline.tracker import track_offline
     from rat_core.tracking.staged.ram import Ram
     from rat_core.tracking.tracker import Tracker
     from rat_core.tracking.tracker3d import Tracker3D
     from rat_core.tracking.tracks import Tracks
 
-__all__ = ["Camera", "InputError", "Ram", "Tracker", "Tracker3D", "Tracks", "Tracks3D"]
+__all__ = [
+    "Camera",
+    "InputError",
+    "Ram",
+    "Tracker",
+    "Tracker3D",
+    "Tracks",
+    "Tracks3D",
+    "track_offline",
+]
 
 # ONNX Runtime reads this as it loads. Without it, its wheels send usage events to Microsoft.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -30,12 +40,13 @@ def __getattr__(name: str) -> Any:
     try:
         from rat_core.geometry.camera import Camera
         from rat_core.tracking.fusion.report import Tracks3D
+        from rat_core.tracking.offline.tracker import track_offline
         from rat_core.tracking.staged.ram import Ram
         from rat_core.tracking.tracker import Tracker
         from rat_core.tracking.tracker3d import Tracker3D
         from rat_core.tracking.tracks import Tracks
     except AttributeError as error:  # Python would report only that `name` does not exist
         raise ImportError(f"a package that {name} needs failed to load: {error}") from error
-    globals().update(Ram=Ram, Tracker=Tracker, Tracks=Tracks)
+    globals().update(Ram=Ram, Tracker=Tracker, Tracks=Tracks, track_offline=track_offline)
     globals().update(Camera=Camera, Tracker3D=Tracker3D, Tracks3D=Tracks3D)
     return globals()[name]

@@ -116,11 +116,12 @@ def tracker_setup(args: Namespace, *, in_metres: bool = False) -> TrackerSetup:
     from rat_core.evaluation.running import TrackerSetup
 
     depth = getattr(args, "depth", False)
+    offline = getattr(args, "offline", False)
     if depth and not in_metres:
         raise InputError("--depth is for tracking in metres; add --sensors camera, or --lidar")
     if args.warps and in_metres:
         raise InputError("--warps is for image boxes; in metres the camera's poses are used")
-    setup = TrackerSetup(tracker_keywords(args), args.camera, args.warps, depth, in_metres)
+    setup = TrackerSetup(tracker_keywords(args), args.camera, args.warps, depth, in_metres, offline)
     setup.build()  # this also fills the kernel cache, which spares each worker compiling
     return setup
 
@@ -228,6 +229,15 @@ def add_classes_option(parser: ArgumentParser) -> None:
         nargs="+",
         metavar="CLASS",
         help="score only these (default: all; for KITTI, those that were tracked)",
+    )
+
+
+def add_offline_option(parser: ArgumentParser) -> None:
+    """Tracking with the whole recording in view."""
+    parser.add_argument(
+        "--offline",
+        action="store_true",
+        help="make labels: track both ways, then link, fill and smooth the tracks",
     )
 
 

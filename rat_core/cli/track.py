@@ -12,16 +12,25 @@ EXAMPLES = """
   rat track KITTI -o results --detections yolox_car   cars alone
   rat track KITTI -o results --lidar pointrcnn --fuse in metres, from lidar and camera
   rat track rig -o results --sensors lidar front      in metres, from two of a rig's sensors
+  rat track drive -o labels --offline --format cvat   labels from the whole recording
   rat track detections.csv -o results --fps 15
   rat track bags/ -o results --scheduler tcp://127.0.0.1:8786
 """
-_FORMATS = {"mot": "MOT17", "kitti": "KITTI", "bdd": "BDD100K", "csv": "plain"}
+_FORMATS = {
+    "mot": "MOT17",
+    "kitti": "KITTI",
+    "bdd": "BDD100K",
+    "csv": "plain",
+    "cvat": "CVAT",
+    "coco": "COCO",
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_data_argument(parser)
     options.add_output_option(parser, "DIR", "the results folder")
     parser.add_argument("--format", choices=_FORMATS, help="results format (default: the data's)")
+    options.add_offline_option(parser)
     options.add_interpolation_option(parser)
     options.add_data_options(parser)
     options.add_sensor_options(parser)
@@ -33,6 +42,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from rat_core.evaluation.interpolation import interpolation_note
     from rat_core.evaluation.running import tracking_jobs
+    from rat_core.tracking.offline.labels import NOTE
 
     sources = options.sources(args, with_truth=False)
     if args.output.is_file():
@@ -45,6 +55,8 @@ def run(args: Namespace) -> int:
     outcomes = options.run_and_print(args, jobs, "Tracking")
     if done := sum(outcome.error is None for outcome in outcomes):
         print(f"Results for {done} of {len(outcomes)} sequences are in {args.output}")
+        if args.offline:
+            print(f"{NOTE} Start with review.html in each sequence's .offline folder.")
         if args.interpolate:
             print(interpolation_note(args.interpolate))
     return options.exit_code(outcomes)

@@ -69,12 +69,21 @@ def track_sensors(
 
 def update(tracker: Any, frame: SensorFrame) -> Any:
     """Give a `Tracker3D` one sensor's frame, and return its tracks."""
-    keywords = {"pose": frame.pose, "sensor": frame.sensor, "classes": frame.classes}
-    if frame.camera is None:
-        return tracker.update(frame.boxes, frame.scores, frame.stamp, **keywords, **frame.extras)
-    return tracker.update_camera(
-        frame.boxes, frame.scores, frame.stamp, camera=frame.camera, **keywords, **frame.extras
+    return (tracker.update_camera if frame.camera else tracker.update)(**keywords_of(frame))
+
+
+def keywords_of(frame: SensorFrame) -> dict[str, Any]:
+    """The frame as the keywords of `update` or `update_camera`."""
+    names = (
+        "boxes",
+        "scores",
+        "stamp",
+        "pose",
+        "sensor",
+        "classes",
+        *["camera"] * bool(frame.camera),
     )
+    return {name: getattr(frame, name) for name in names} | frame.extras
 
 
 def as_scored(sequence: Sequence, tracks: BoxTable) -> BoxTable:
@@ -102,5 +111,7 @@ def carried_forward(tracks: BoxTable, sequence: Sequence, answered: np.ndarray) 
     rows = [np.arange(slices[frame].start, slices[frame].stop) for frame in latest[gaps]]
     copies, frames = tracks[np.concatenate(rows)], gaps.repeat([len(each) for each in rows])
     elapsed = times[frames] - times[copies.frames]
+    if tracks.is_offline:
+        copies.extras["detected"][:] = False
     copies.boxes[:, :3] += copies.extras.get("velocities", 0.0) * elapsed[:, None]
     return BoxTable.concatenate([tracks, replace(copies, frames=frames)])

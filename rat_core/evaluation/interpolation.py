@@ -1,7 +1,5 @@
 """Interpolating gaps in finished tracks. It uses later frames, so its results carry a note."""
 
-from pathlib import Path
-
 import numpy as np
 
 from rat_core.formats.boxes3d import wrapped
@@ -36,6 +34,9 @@ def interpolate(tracks: BoxTable, sequence: Sequence, longest_gap: float) -> Box
     extras = {name: between(column) for name, column in tracks.extras.items()}
     if tracks.in_metres:
         boxes[:, 6] = between_angles(tracks.boxes[:, 6])
+    if tracks.is_offline:
+        extras["detected"] = np.zeros(len(frames), bool)
+        extras["confidences"] = np.zeros(len(frames))  # offline tracking would not vouch for them
     if "rotation3d" in extras:
         extras["rotation3d"] = between_angles(tracks.extras["rotation3d"])
     filled = BoxTable.build(
@@ -52,22 +53,3 @@ def interpolate(tracks: BoxTable, sequence: Sequence, longest_gap: float) -> Box
 def interpolation_note(longest_gap: float) -> str:
     """The note that goes with interpolated results."""
     return f"Offline: gaps of up to {longest_gap:g} s were interpolated."
-
-
-def save_note(results: Path, longest_gap: float | None) -> None:
-    """Record, in a hidden file beside them, whether saved results were interpolated."""
-    if longest_gap is None:
-        _note_path(results).unlink(missing_ok=True)
-    else:
-        results.parent.mkdir(parents=True, exist_ok=True)
-        _note_path(results).write_text(interpolation_note(longest_gap), encoding="utf-8")
-
-
-def saved_notes(results: Path) -> list[str]:
-    """The note of saved results, if they have one."""
-    path = _note_path(results)
-    return [path.read_text(encoding="utf-8")] if path.is_file() else []
-
-
-def _note_path(results: Path) -> Path:
-    return results.with_name(f".{results.name}.interpolated")

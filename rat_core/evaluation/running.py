@@ -10,13 +10,18 @@ import numpy as np
 import rat_core
 from rat_core.errors import InputError
 from rat_core.evaluation.fusing import track_sensors
-from rat_core.evaluation.interpolation import interpolate, save_note
-from rat_core.formats.results import results_name, write_results
+from rat_core.evaluation.interpolation import interpolate, interpolation_note
+from rat_core.evaluation.notes import save_notes
+from rat_core.evaluation.offline import Labels, label_sequence
+from rat_core.evaluation.review import remove_review, review_folder, write_review
+from rat_core.files import atomic_path
+from rat_core.formats.results import LABELLING, results_name, write_results
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import RIG, Source
 from rat_core.formats.table import BoxTable
-from rat_core.jobs.runner import Job
+from rat_core.jobs.runner import Job, refuse_overwrite
 from rat_core.progress import progress
+from rat_core.tracking.offline.labels import NOTE
 from rat_core.tracking.settings import appearance_file
 
 _BDD_IDS_PER_VIDEO = 10_000  # its submissions must not use an id in two videos
@@ -37,6 +42,7 @@ class TrackerSetup:
     warps: bool = False
     depth: bool = False
     in_metres: bool = False  # a `Tracker3D`, not a `Tracker`
+    offline: bool = False  # whether the whole recording is used
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -55,9 +61,16 @@ class TrackerSetup:
     def track(self, sequence: Sequence, tracker: Any = None) -> BoxTable:
         """The results of `tracker`, or of a fresh one."""
         tracker = self.build() if tracker is None else tracker
+        if self.offline:
+            return self.label(sequence, tracker).tracks
         if self.in_metres:
             return track_sensors(tracker, sequence, images=self.camera, depths=self.depth)
         return track_sequence(tracker, sequence, camera=self.camera, warps=self.warps)
+
+    def label(self, sequence: Sequence, tracker: Any) -> Labels:
+        """The results of a fresh `tracker` offline, with their links."""
+        cues = {"images": self.camera, "warps": self.warps, "depths": self.depth}
+        return label_sequence(tracker, sequence, **cues)
 
 
 def track_sequence(
@@ -115,9 +128,11 @@ def tracking_jobs(
     jobs = []
     for position, source in enumerate(sources):
         form = benchmark or source.benchmark
-        if source.in_metres and form not in (source.benchmark, RIG, "plain"):
+        projected = LABELLING if source.benchmark == "KITTI" else ()
+        if source.in_metres and form not in (source.benchmark, RIG, "plain", *projected):
             raise InputError(f"{form}'s results cannot hold {source.name}'s tracks in metres")
         path = folder.resolve() / results_name(source.name, form)
+        refuse_overwrite(review_folder(path), source.files)
         offset = position * _BDD_IDS_PER_VIDEO if form == "BDD100K" else 0
         own = setup.changed({"first_id": setup.keywords.get("first_id", 1) + offset})
         call = partial(_track_to_file, source, own, path, form, longest_gap)
@@ -129,15 +144,26 @@ def _track_to_file(
     source: Source, setup: TrackerSetup, path: Path, benchmark: str, longest_gap: float | None
 ) -> str:
     sequence, tracker = source.open(), setup.build()
-    tracks = setup.track(sequence, tracker)
+    if setup.offline:
+        tracks, links = setup.label(sequence, tracker)
+    else:
+        tracks, links = setup.track(sequence, tracker), None
+    notes = [NOTE] * setup.offline
     if longest_gap:
         tracks = interpolate(tracks, sequence, longest_gap)
-        save_note(path, longest_gap)  # first, so that a crash never leaves them without it
-    write_results(path, tracks, sequence, benchmark)
-    if not longest_gap:
-        save_note(path, None)
+        notes.append(interpolation_note(longest_gap))
+    with atomic_path(path) as scratch:  # they appear last, so that they never lack their notes
+        write_results(scratch, tracks, sequence, benchmark)
+        if links is not None:
+            write_review(path, Labels(tracks, links), sequence, boxes=path.suffix == ".txt")
+        if notes:
+            save_notes(path, notes)
+    save_notes(path, notes)
+    if links is None:
+        remove_review(path)
     details = {
         "{:g} Hz": sequence.rate if (np.diff(sequence.times) > 0).any() else 0,
+        "{} links to check": 0 if links is None else len(links),
         "{} bad rows dropped": tracker.counters.dropped_rows,
         "{} late frames dropped": tracker.counters.late_frames,
     }

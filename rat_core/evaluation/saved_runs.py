@@ -10,7 +10,8 @@ import numpy as np
 
 from rat_core.errors import InputError
 from rat_core.evaluation.fusing import as_scored
-from rat_core.evaluation.interpolation import interpolate, interpolation_note, saved_notes
+from rat_core.evaluation.interpolation import interpolate, interpolation_note
+from rat_core.evaluation.notes import saved_notes
 from rat_core.evaluation.scoring import Measurement, Scores, combine, measure
 from rat_core.formats.results import locate_results, read_results
 from rat_core.formats.sequence import Sequence
@@ -29,7 +30,7 @@ class SavedResults:
 
     @property
     def notes(self) -> list[str]:
-        """Notes that say how the tracks were interpolated, if they were."""
+        """Notes that say whether the tracks were made offline or interpolated."""
         asked = [interpolation_note(self.longest_gap)] if self.longest_gap else []
         return saved_notes(self.path) + asked
 

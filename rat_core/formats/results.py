@@ -7,12 +7,14 @@ from rat_core.files import atomic_path
 from rat_core.formats import rig
 from rat_core.formats.bags.folder import bag_name, is_bag
 from rat_core.formats.benchmarks import bdd, kitti, kitti_sensors, mot
+from rat_core.formats.labelling import coco, cvat
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import RIG, Source, visible_files
 from rat_core.formats.table import BoxTable
 from rat_core.formats.text import plain
 
-_FORMATS = {"KITTI": kitti, "BDD100K": bdd, "plain": plain, RIG: rig}
+_FORMATS = {"KITTI": kitti, "BDD100K": bdd, "plain": plain, RIG: rig, "CVAT": cvat, "COCO": coco}
+LABELLING = ("CVAT", "COCO")
 
 
 def results_name(name: str, benchmark: str) -> str:
@@ -25,9 +27,12 @@ def write_results(path: Path, tracks: BoxTable, sequence: Sequence, benchmark: s
     if tracks.in_metres and benchmark == "plain":
         benchmark = RIG
     elif tracks.in_metres and benchmark != RIG:
-        tracks = kitti_sensors.in_image(tracks, sequence)
+        parts = list(tracks.chunks()) or [tracks]
+        tracks = BoxTable.concatenate([kitti_sensors.in_image(part, sequence) for part in parts])
+    form = _FORMATS.get(benchmark, mot)
     with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(_FORMATS.get(benchmark, mot).results_text(tracks, sequence))
+        for rows in tracks.chunks() if form in (mot, kitti) else [tracks]:  # no header, no footer
+            file.writelines(form.results_text(rows, sequence))
 
 
 def read_results(path: Path, sequence: Sequence) -> BoxTable:

@@ -64,14 +64,20 @@ def read_results(path: Path, sequence: Sequence) -> BoxTable:
 
 def results_text(tracks: BoxTable, sequence: Sequence) -> Iterator[str]:
     """The tracks in the fixed frame, a row for each at each stamp."""
+    return plain.table_text(tracks, partial(_columns, sequence))
+
+
+def _columns(sequence: Sequence, tracks: BoxTable) -> dict[str, np.ndarray]:
     columns: dict[str, np.ndarray] = {"stamp": sequence.times[tracks.frames], "id": tracks.ids}
     columns |= dict(zip(BOXES_3D.forms[0], tracks.boxes.round(4).T, strict=True))
     columns |= {"class": tracks.classes, "score": tracks.scores}
     if "confidences" in tracks.extras:
         columns["confidence"] = tracks.extras["confidences"].round(4)
     if "velocities" in tracks.extras:
-        columns |= dict(zip(_VELOCITY, tracks.extras["velocities"].round(4).T, strict=True))
-    yield plain.csv_text(columns)
+        columns |= dict(
+            zip(_VELOCITY, tracks.extras["velocities"].astype(float).round(4).T, strict=True)
+        )
+    return columns | plain.offline_columns(tracks)
 
 
 def _sensor_files(folder: Path) -> dict[str, _SensorFiles]:

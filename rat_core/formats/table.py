@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 NO_ID = -1
+CHUNK = 20_000  # rows that are turned into text at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +106,11 @@ class BoxTable:
         return bool(self.boxes.shape[1] == 7)
 
     @property
+    def is_offline(self) -> bool:
+        """Whether these are offline tracks, with the extras `detected` and `confidences`."""
+        return "detected" in self.extras
+
+    @property
     def end(self) -> int:
         """The number of frames up to and including the last box."""
         return int(self.frames[-1]) + 1 if len(self) else 0
@@ -122,6 +128,10 @@ class BoxTable:
     def split(self, length: int) -> list[BoxTable]:
         """One table for each of the first `length` frames."""
         return [self[rows] for rows in self.slices(length)]
+
+    def chunks(self) -> Iterator[BoxTable]:
+        """The rows in parts that are small enough to hold as Python objects."""
+        return (self[start : start + CHUNK] for start in range(0, len(self), CHUNK))
 
     def in_frames(self, kept: NDArray[np.int64]) -> BoxTable:
         """Only the frames `kept` (ascending), renumbered from 0."""

@@ -9,13 +9,15 @@ import jinja2
 
 from rat_core.evaluation.reports.failures import WORST, explain
 from rat_core.evaluation.reports.tables import COLUMNS, format_figure, score_rows
-from rat_core.evaluation.saved_runs import Runs, map_runs
+from rat_core.evaluation.review import HEADINGS, links_table, saved_links
+from rat_core.evaluation.saved_runs import Runs, SavedResults, map_runs
 from rat_core.evaluation.scoring import Scores
 from rat_core.files import atomic_path
 from rat_core.jobs.runner import JobRunner
 
 Explanations = Mapping[str, Mapping[str, Any]]  # by run, then sequence: the result of `explain`
 
+_LINKS_SHOWN = 100
 _LOWER_IS_BETTER = ("IDSW", "FP", "FN", "ML")
 _FAILURE_TITLES = {"switch": "ID switches", "miss": "Misses", "false": "False positives"}
 
@@ -44,6 +46,7 @@ def write_report(
         by_sequence={key: rows for key, rows in groups.items() if key[0] is not None},
         curves={run: scores.curves for run, scores in runs.items()},
         failures={run: _worst_failures(sequences) for run, sequences in explanations.items()},
+        links={run: _least_sure_links(saved) for run, saved in files.items()},
         timelines=_timelines(explanations),
     )
     with atomic_path(path) as scratch:
@@ -77,6 +80,17 @@ def _worst_failures(sequences: Mapping[str, Any]) -> dict[str, list[Any]]:
         title: [failure for failure in failures if failure["kind"] == kind][:WORST]
         for kind, title in _FAILURE_TITLES.items()
     }
+
+
+def _least_sure_links(files: list[SavedResults]) -> str:
+    """An HTML table of an offline run's links; empty for any other run."""
+    links = [
+        link | {"sequence": saved.source.name}
+        for saved in files
+        for link in saved_links(saved.path, _LINKS_SHOWN)
+    ]
+    links.sort(key=lambda link: float(link["probability"]))
+    return links_table(links[:_LINKS_SHOWN], {"sequence": "sequence", **HEADINGS}) if links else ""
 
 
 def _timelines(explanations: Explanations) -> dict[str, Any]:

@@ -27,7 +27,12 @@ def info_message(sequence: Sequence) -> bytes:
         "first_frame": int(sequence.frame_numbers[0]),
         **(describe_sensors(sequence) if sequence.sensors else {}),
     }
-    message = typestore().types[TEXT_TYPE](json.dumps(info))
+    return text_message(json.dumps(info))
+
+
+def text_message(text: str) -> bytes:
+    """A serialised String."""
+    message = typestore().types[TEXT_TYPE](text)
     return bytes(typestore().serialize_cdr(message, TEXT_TYPE))
 
 

@@ -84,7 +84,7 @@ def sensor_messages(
         for name, kind, data in _cues(header, frame):
             yield frame.index, _topic(frame.sensor, name), kind, data
         classes = [""] * len(frame.scores) if frame.classes is None else frame.classes.tolist()
-        write = write_detections if frame.camera else _detections_3d
+        write = write_detections if frame.camera else detections_3d
         kind = types.DETECTIONS_TYPE if frame.camera else types.DETECTIONS_3D_TYPE
         data = write(header, frame.boxes, frame.scores, classes)
         yield frame.index, names[frame.sensor], kind, data
@@ -97,7 +97,7 @@ def truth_messages(sequence: Sequence, stamps_ns: list[int]) -> Iterator[Entry]:
     for index, rows in enumerate(frames):
         if sequence.labelled is None or sequence.labelled[index]:
             header = Header(stamps_ns[index], FIXED_FRAME)
-            data = _detections_3d(header, rows.boxes, rows.scores, rows.classes.tolist(), rows.ids)
+            data = detections_3d(header, rows.boxes, rows.scores, rows.classes.tolist(), rows.ids)
             yield index, topics.TRUTH_3D, types.DETECTIONS_3D_TYPE, data
 
 
@@ -142,9 +142,10 @@ def _camera_info(header: Header, camera: Camera) -> bytes:
     return fields.message()
 
 
-def _detections_3d(
+def detections_3d(
     header: Header, boxes: np.ndarray, scores: np.ndarray, classes: Any, ids: Any = None
 ) -> bytes:
+    """Boxes (N, 7) as a serialised `Detection3DArray`."""
     zeros, half_yaws = np.zeros((len(boxes), 36)), boxes[:, 6] / 2
     poses = np.column_stack([boxes[:, :3], zeros[:, :2], np.sin(half_yaws), np.cos(half_yaws)])
     # The score, the pose with its covariance and the box are one run of float64 on the wire.

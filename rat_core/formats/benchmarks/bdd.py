@@ -14,6 +14,7 @@ from rat_core.errors import InputError
 from rat_core.formats.sequence import MAX_FRAMES, Sequence, regular_stamps
 from rat_core.formats.source import ReadOptions, Source, visible_files
 from rat_core.formats.table import BoxTable, first_repeat
+from rat_core.formats.text.plain import SOURCE
 from rat_core.formats.text.rows import read_text
 from rat_core.formats.video import numbered_pictures, picture_reader
 
@@ -100,6 +101,7 @@ def results_text(tracks: BoxTable, sequence: Sequence) -> Iterator[str]:
                     "category": str(rows.classes[row]),
                     "score": float(rows.scores[row]),
                     "box2d": dict(zip(_CORNERS, rows.boxes[row].tolist(), strict=True)),
+                    **_offline_attributes(rows, row),
                 }
                 for row in range(len(rows))
             ],
@@ -107,6 +109,14 @@ def results_text(tracks: BoxTable, sequence: Sequence) -> Iterator[str]:
         for index, rows in enumerate(tracks.split(sequence.length))
     ]
     yield json.dumps(frames)
+
+
+def _offline_attributes(tracks: BoxTable, row: int) -> dict[str, Any]:
+    if not tracks.is_offline:
+        return {}
+    detected, confidence = tracks.extras["detected"][row], tracks.extras["confidences"][row]
+    attributes = {"detected": bool(detected), "confidence": round(float(confidence), 4)}
+    return {"attributes": attributes | {"source": SOURCE}}
 
 
 def _is_scalabel(path: Path) -> bool:

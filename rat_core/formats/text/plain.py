@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from rat_core.formats.text.columns import BoxFile
 from rat_core.formats.text.rows import TextTable
 
 SUFFIX = ".csv"
+SOURCE = "offline machine-made"  # in a column of offline results
 _SUFFIXES = (".csv", ".tsv")
 _TRUTH_MARK = ".gt"  # drive.gt.csv is the ground truth of drive.csv
 _LONGEST_STEP = 5.0  # s; frames usually further apart than this are timed in some other unit
@@ -56,21 +57,43 @@ def read_results(path: Path, sequence: Sequence) -> BoxTable:
 
 def results_text(tracks: BoxTable, sequence: Sequence) -> Iterator[str]:
     """The tracks, each row with its frame's number and time."""
+    return table_text(tracks, partial(_columns, sequence))
+
+
+def _columns(sequence: Sequence, tracks: BoxTable) -> dict[str, NDArray[Any]]:
     columns = {
         "frame": sequence.frame_numbers[tracks.frames],
         "stamp": sequence.times[tracks.frames],
         "id": tracks.ids,
         **dict(zip(("x1", "y1", "x2", "y2"), tracks.boxes.T, strict=True)),
     }
-    yield csv_text(columns | {"score": tracks.scores, "class": tracks.classes})
+    return columns | {"score": tracks.scores, "class": tracks.classes} | offline_columns(tracks)
 
 
-def csv_text(columns: dict[str, NDArray[Any]]) -> str:
+def offline_columns(tracks: BoxTable) -> dict[str, NDArray[Any]]:
+    """The columns that offline tracks have beyond the usual ones."""
+    if not tracks.is_offline:
+        return {}
+    return {
+        "confidence": tracks.extras["confidences"].astype(float).round(4),
+        "detected": tracks.extras["detected"].astype(int),
+        "source": np.full(len(tracks), SOURCE),
+    }
+
+
+def table_text(tracks: BoxTable, columns: Callable[[BoxTable], dict[str, Any]]) -> Iterator[str]:
+    """A header and the tracks' rows, given what makes the columns of a part of them."""
+    yield csv_text(columns(tracks[:0]))
+    yield from (csv_text(columns(rows), header=False) for rows in tracks.chunks())
+
+
+def csv_text(columns: dict[str, NDArray[Any]], *, header: bool = True) -> str:
     """Columns (N,) under their headings, with the one named "class" escaped."""
     cells = {heading: column.tolist() for heading, column in columns.items()}
-    cells["class"] = [as_text(" ".join(label.splitlines())) for label in cells["class"]]
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([cells, *zip(*cells.values(), strict=True)])
+    escaped = {label: as_text(" ".join(label.splitlines())) for label in set(cells["class"])}
+    cells["class"] = [escaped[label] for label in cells["class"]]
+    text, rows = io.StringIO(), zip(*cells.values(), strict=True)
+    csv.writer(text, lineterminator="\n").writerows([*[cells] * header, *rows])
     return text.getvalue()
 
 

@@ -11,11 +11,12 @@ from rat_core.kernels import kernel
 from rat_core.simulation.labelled import Clip, LabelledFrame
 from rat_core.tracking.assignment import assign
 from rat_core.tracking.clock import Clock, Tick
+from rat_core.tracking.offline.tracker import track_offline
 from rat_core.tracking.table import NONE
 from rat_core.tracking.tracker import Tracker
-from rat_core.training.adaptation.hindsight import pseudo_identities
 
 LEAST_IOU = 0.35  # at which a detection is taken for an object's
+SURE_LINK = 0.8  # a wrong link teaches a wrong match, while a missing one teaches nothing
 
 
 def has_truth(sequence: Sequence) -> bool:
@@ -25,7 +26,7 @@ def has_truth(sequence: Sequence) -> bool:
 
 
 def label(sequence: Sequence, new_tracker: Callable[[], Tracker]) -> Clip:
-    """By the ground truth if there is one, else by what the tracker finds in hindsight."""
+    """By the ground truth if there is one, else by offline tracking."""
     frames = _in_order(sequence)
     if sequence.truth is not None and has_truth(sequence):
         truths = sequence.truth[sequence.truth.ids >= 0].split(sequence.length)
@@ -33,7 +34,7 @@ def label(sequence: Sequence, new_tracker: Callable[[], Tracker]) -> Clip:
         return Clip(
             [_by_truth(each, truths[each.index]) for each in frames if is_labelled[each.index]]
         )
-    identities = pseudo_identities(frames, new_tracker)
+    identities = _pseudo_identities(frames, new_tracker())
     return Clip(
         [
             _labelled(frame, ids, frame.boxes[ids != NONE], ids[ids != NONE])
@@ -41,6 +42,13 @@ def label(sequence: Sequence, new_tracker: Callable[[], Tracker]) -> Clip:
         ],
         is_pseudo=True,
     )
+
+
+def _pseudo_identities(frames: list[SequenceFrame], tracker: Tracker) -> list[np.ndarray]:
+    """Each frame's detections' identities; -1 where there is none to be sure of."""
+    names = ("boxes", "scores", "stamp", "classes")
+    calls = ({name: getattr(frame, name) for name in names} for frame in frames)
+    return track_offline(tracker, calls, link_probability=SURE_LINK).detection_ids
 
 
 def _in_order(sequence: Sequence) -> list[SequenceFrame]:

@@ -1,0 +1,1 @@
+"""Tracks for labelling tools. These formats are written, and not read."""

@@ -1,0 +1,1 @@
+"""Tracking a whole recording: both ways, then linking, filling and smoothing."""
