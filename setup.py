@@ -74,6 +74,7 @@ setup(
         "console_scripts": [
             "rat = rat_core.cli.main:main",
             "detector_node = rat_tracker_ros.detector_node:main",
+            "fusion_node = rat_tracker_ros.fusion_node:main",
             "replay_node = rat_tracker_ros.replay_node:main",
             "tracker_node = rat_tracker_ros.tracker_node:main",
         ]

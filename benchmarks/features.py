@@ -19,7 +19,6 @@ import cv2
 import numpy as np
 from cases import RAT, messages_of, write_sequence
 from contenders import Stream
-from ground_error import MAX_RANGE, MOUNT
 from tables import growth
 from worker import ONE_THREAD, children_cpu
 
@@ -28,9 +27,6 @@ from rat_core.formats.bags.convert import write_bag
 from rat_core.formats.bags.sequence import open_bag
 from rat_core.formats.datasets import open_sequences
 from rat_core.formats.results import read_results, results_name, write_results
-from rat_core.geometry.camera import Camera
-from rat_core.geometry.ground import find_footprints
-from rat_core.geometry.ground_filter import GroundFilter
 from rat_core.simulation.crowd import crowd
 from rat_core.stream.camera_pipeline import CameraPipeline
 from rat_core.stream.parameters import resolve
@@ -79,17 +75,6 @@ def calls(stream: Stream) -> Iterator[tuple[str, Callable[[int], object]]]:
         lambda frame: pipeline.process(sensor, sensor.detections.read(messages[frame], 0)),
     )
     yield "`predict`", lambda frame: pipeline.tracker.predict(stream[-1][2])
-
-    matrix = np.array([[side, 0, side / 2], [0, side, 0], [0, 0, 1.0]])
-    camera = Camera(matrix, (side, side), distortion=np.array([-0.1, 0.01, 0, 0, 0]))
-    ground, ids = GroundFilter(lifetime=2.0), np.arange(count)
-
-    def place(frame: int) -> object:
-        boxes, stamp = stream[0][0], stream[frame][2]
-        ground.update(ids, find_footprints(boxes, camera, MOUNT, MAX_RANGE), stamp)
-        return ground.predict(ids, stamp)
-
-    yield "Ground plane", place
 
 
 def cpu_seconds(work: Callable[..., object], *arguments: object) -> float:

@@ -1,106 +1,148 @@
-"""Error of the metric output against KITTI's 3D labels, by range.
+"""Errors of the nodes' `track_points` against KITTI's 3D labels, on the report sequences.
 
     python benchmarks/ground_error.py $RAT_DATA/KITTI
 
-The default tracker runs on the YOLOX detections, and its tracks go through the node's own ground
-plane and filter. The camera is taken as level and 1.65 m up, as KITTI states it.
+Each sequence becomes a bag, and goes through a node's pipeline. The first table is the camera node
+on YOLOX's boxes, each labelled object paired with the track of the box that overlaps it most. The
+second is the fusion node's time to collision on PointRCNN's boxes. Its true value comes from the
+labels and the GPS poses, with velocities over 0.5 s around the frame.
 """
 
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+from metres import ELLIPSE_95, KITTI_DEVELOP
+from tables import heading, row
 
-from rat_core import Tracker
+from rat_core.evaluation.bag_metres import read_points
 from rat_core.evaluation.matching import UNMATCHED, match
-from rat_core.evaluation.running import track_sequence
+from rat_core.evaluation.metric_errors import true_velocities
+from rat_core.evaluation.replay import Replay, replay_bag
+from rat_core.evaluation.running import TrackerSetup
+from rat_core.formats.bags.convert import write_bag
+from rat_core.formats.bags.sequence import read_bag_tracks
+from rat_core.formats.bags.storage import BagReader
+from rat_core.formats.benchmarks import kitti_sensors
 from rat_core.formats.datasets import open_sequences
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable
-from rat_core.geometry.camera import Camera
-from rat_core.geometry.ground import find_footprints
-from rat_core.geometry.ground_filter import GroundFilter
-from rat_core.geometry.poses import ground_below_camera, pose_matrix
-from rat_core.tracking.settings import Settings
+from rat_core.geometry.forecast import Vehicle, times_to_collision
 
-MOUNT = np.linalg.inv(pose_matrix(*ground_below_camera(height=1.65, pitch=0.0)))
-MAX_RANGE = 100.0  # metres, the node's default
-RANGES = ((0, 10), (10, 20), (20, 30), (30, 50), (50, 100))
-ELLIPSE_95 = 5.991  # chi-squared with two degrees of freedom
+RANGES = ((0, 10), (10, 20), (20, 30), (30, 50))  # m
+FRONT, REAR, WIDTH = 2.7, 2.1, 1.8  # m, of KITTI's car from its camera
+SOON, NEAR = 4.0, 2.0  # s; m between a label and its track
 
 
-def read_camera(root: Path, sequence: Sequence) -> tuple[Camera, np.ndarray]:
-    """The left colour camera, and the labels' origin in its optical frame."""
-    projection = np.loadtxt(
-        root / "calib" / f"{sequence.name}.txt", usecols=range(1, 13), max_rows=3
-    )
-    matrix, shift = np.hsplit(projection[2].reshape(3, 4), [3])
-    size = np.ceil(sequence.truth.boxes[:, 2:].max(axis=0)).astype(int)  # labels are clipped to it
-    return Camera(matrix, tuple(size)), np.linalg.solve(matrix, shift)[:, 0]
+def replayed(root: Path, develop: bool, **options: object) -> Iterator[tuple[Sequence, Path, list]]:
+    """Each sequence, its output bag, and each frame's points or None."""
+    values = {"vehicle.front": FRONT, "vehicle.rear": REAR, "vehicle.width": WIDTH}
+    replay = Replay(TrackerSetup({}), None, parameters=values, fuse="lidar" in options)
+    for sequence in open_sequences(root, **options):
+        if (int(sequence.name) in KITTI_DEVELOP) == develop and any(sequence.detection_tables):
+            with TemporaryDirectory() as folder:
+                write_bag(sequence, Path(folder, "in"))
+                replay_bag(Path(folder, "in"), Path(folder, "out"), replay)
+                with BagReader(Path(folder, "out")) as bag:
+                    points = read_points(bag, "/track_points")
+                yield (
+                    sequence,
+                    Path(folder, "out"),
+                    [points.get(round(t * 1e9)) for t in sequence.times],
+                )
 
 
-def nearest_points(truth: BoxTable, origin: np.ndarray) -> np.ndarray:
-    """The point of each 3D label's footprint that is nearest the camera, as (ahead, left)."""
-    extras = truth.extras
-    centres = np.column_stack([extras["x3d"] + origin[0], extras["z3d"] + origin[2]])
-    cos, sin = np.cos(extras["rotation3d"]), np.sin(extras["rotation3d"])
-    points = centres.copy()
-    for axis, size in (((cos, -sin), extras["length3d"]), ((sin, cos), extras["width3d"])):
-        direction = np.column_stack(axis)
-        offset = np.clip(-(centres * direction).sum(axis=1), -size / 2, size / 2)
-        points += offset[:, None] * direction
-    return points[:, ::-1] * (1, -1)
+def camera_errors(root: Path, develop: bool, label: str) -> Iterator[tuple[float, ...]]:
+    """For each matched label: range, error, velocity error, and error squared over covariance."""
+    for sequence, bag, points in replayed(
+        root, develop, detections=f"yolox_{label}", sensors=("camera",)
+    ):
+        matching = match(sequence, read_bag_tracks(bag, sequence), [label])
+        known = kitti_sensors.has_3d_box(matching.truth)
+        truth, partners = (
+            kitti_sensors.in_fixed_frame(matching.truth, sequence),
+            matching.partner[known],
+        )
+        velocities = true_velocities(truth, sequence.times)
+        for index in np.flatnonzero(partners != UNMATCHED):
+            frame, centre = truth.frames[index], truth.boxes[index, :2]
+            distance = np.hypot(*(centre - sequence.sensors[1].poses[frame, :2, 3]))
+            cloud = points[frame]
+            found = (
+                () if cloud is None else cloud[cloud["id"] == matching.tracks.ids[partners[index]]]
+            )
+            if not len(found):
+                yield distance, np.nan, np.nan, np.nan
+                continue
+            x, y, vx, vy, a, b, c = found[["x", "y", "vx", "vy", "var_x", "cov_xy", "var_y"]].item()
+            error, slip = (x, y) - centre, np.hypot(*((vx, vy) - velocities[index, :2]))
+            yield distance, np.hypot(*error), slip, error @ np.linalg.solve([[a, b], [b, c]], error)
 
 
-def place(sequence: Sequence, tracks: BoxTable, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's filtered position and its covariance; NaN where it has none."""
-    positions, covariances = np.full((len(tracks), 2), np.nan), np.full((len(tracks), 2, 2), np.nan)
-    ground, first = GroundFilter(Settings().max_hidden), 0
-    for stamp, frame in zip(sequence.times, tracks.split(sequence.length), strict=True):
-        ground.update(frame.ids, find_footprints(frame.boxes, camera, MOUNT, MAX_RANGE), stamp)
-        placed = ground.predict(frame.ids, stamp)
-        positions[first + placed.rows] = placed.positions[:, :2]
-        covariances[first + placed.rows] = placed.covariances[:, :2, :2]
-        first += len(frame)
-    return positions, covariances
-
-
-def errors(root: Path, label: str) -> Iterator[np.ndarray]:
-    """Per sequence, a row per matched label: range, error, and error squared over covariance."""
-    for sequence in open_sequences(root, detections=f"yolox_{label}"):
-        camera, origin = read_camera(root, sequence)
-        tracks = track_sequence(Tracker(), sequence)
-        positions, covariances = place(sequence, tracks, camera)
-        matching = match(sequence, tracks, [label])
-        found = matching.partner != UNMATCHED
-        truth, rows = nearest_points(sequence.truth[found], origin), matching.partner[found]
-        error = positions[rows] - truth
-        scaled = np.einsum("ni,nij,nj->n", error, np.linalg.inv(covariances[rows]), error)
-        yield np.column_stack([np.hypot(*truth.T), np.hypot(*error.T), scaled])
+def collision_times(root: Path, develop: bool) -> Iterator[tuple[float, float, bool]]:
+    """For each label: its true time, the nearest track's or NaN, and whether it is hit squarely."""
+    for sequence, _, points in replayed(root, develop, lidar="pointrcnn"):
+        truth, poses = kitti_sensors.as_rig(sequence).truth, sequence.sensors[0].poses
+        centres = poses @ ((FRONT - REAR) / 2, 0, -kitti_sensors.CAMERA_HEIGHT, 1)
+        path = np.pad(centres[:, :3], [(0, 0), (0, 4)])
+        own = BoxTable.build(np.arange(len(path)), path, ids=np.ones(len(path), int))
+        speeds, velocities = (true_velocities(each, sequence.times) for each in (own, truth))
+        for frame, rows in enumerate(truth.slices(sequence.length)):
+            yaw, cloud = np.arctan2(poses[frame, 1, 0], poses[frame, 0, 0]), points[frame]
+            vehicle = Vehicle(centres[frame, :2], (FRONT + REAR, WIDTH), yaw, speeds[frame, :2])
+            line = vehicle._replace(size=(FRONT + REAR, 0.0))
+            times, square = (
+                times_to_collision(truth.boxes[rows], velocities[rows], v) for v in (vehicle, line)
+            )
+            for box, seconds, other in zip(truth.boxes[rows], times, square, strict=True):
+                gaps = [] if cloud is None else np.hypot(cloud["x"] - box[0], cloud["y"] - box[1])
+                is_tracked = np.min(gaps, initial=np.inf) < NEAR
+                yield (
+                    seconds,
+                    cloud["time_to_collision"][np.argmin(gaps)] if is_tracked else np.nan,
+                    other < np.inf,
+                )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("kitti", type=Path, help="the folder with calib/, det/ and label_02/")
-    root = parser.parse_args().kitti
-    print(
-        "| Class | Range (m) | Boxes | Placed | Median error (m) | 90th percentile (m) "
-        "| Inside the 95% ellipse |"
-    )
-    print("|---|---|--:|--:|--:|--:|--:|")
-    for label in ("car", "pedestrian"):
-        ranges, error, scaled = np.concatenate(list(errors(root, label))).T
+    parser.add_argument("--develop", action="store_true", help="the other sequences, for tuning")
+    parser.add_argument("--classes", nargs="*", default=["car", "pedestrian"], help="of the camera")
+    args = parser.parse_args()
+    errors = "Median error (m)", "90th percentile (m)", "Median velocity error (m/s)"
+    heading("Class", "Range (m)", "Boxes", "Placed", *errors, "Inside the 95% ellipse")
+    for label in args.classes:
+        ranges, error, slip, scaled = np.array(
+            list(camera_errors(args.kitti, args.develop, label))
+        ).T
         for near, far in RANGES:
             within = (near <= ranges) & (ranges < far)
-            placed = within & np.isfinite(error)
-            if placed.any():
-                median, tail = np.percentile(error[placed], (50, 90))
-                print(
-                    f"| {label} | {near}-{far} | {within.sum():,} "
-                    f"| {placed.sum() / within.sum():.0%} "
-                    f"| {median:.1f} | {tail:.1f} | {np.mean(scaled[placed] < ELLIPSE_95):.0%} |"
-                )
+            if (placed := within & np.isfinite(error)).any():
+                figures = *np.percentile(error[placed], (50, 90)), np.nanmedian(slip[placed])
+                counts = f"{within.sum():,}", f"{placed.sum() / within.sum():.0%}"
+                inside = f"{np.mean(scaled[placed] < ELLIPSE_95):.0%}"
+                row(label, f"{near}-{far}", *counts, *(f"{each:.2f}" for each in figures), inside)
+
+    true, found, is_square = np.array(list(collision_times(args.kitti, args.develop))).T
+    heading(
+        "True time under 4 s",
+        "Cases",
+        "Within 20%",
+        "Further off",
+        "No collision foreseen",
+        "No track",
+    )
+    for name, chosen in (("All", True), ("In line with the vehicle's middle", is_square > 0)):
+        cases = (true > 0) & (true < SOON) & chosen
+        off = abs(found[cases] / true[cases] - 1)
+        shares = off <= 0.2, np.isfinite(off) & (off > 0.2), np.isinf(off), np.isnan(off)
+        row(name, f"{cases.sum():,}", *(f"{share.mean():.0%}" for share in shares))
+    warned = found < SOON
+    missed = np.isinf(true[warned]).mean()
+    print(f"\nOf {warned.sum():,} times under 4 s for labelled objects, {missed:.0%} were misses.")
 
 
 if __name__ == "__main__":

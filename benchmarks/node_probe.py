@@ -25,13 +25,19 @@ def start_ros() -> None:
 
 
 class NodeProbe:
-    def __init__(self, command: list[str]) -> None:
+    def __init__(
+        self,
+        command: list[str],
+        kind: type = Detection2DArray,
+        asked: str = "detections",
+        answered: str = "tracks",
+    ) -> None:
         self.answers: deque[tuple[float, bytes]] = deque()  # when each came, and what
         self._command, namespace = command, f"/probe_{time.monotonic_ns()}"
         self.node, self._executor = Node("probe", namespace=namespace), SingleThreadedExecutor()
         self._executor.add_node(self.node)
-        self.node.create_subscription(Detection2DArray, "tracks", self._receive, DEPTH, raw=True)
-        self.publisher = self.node.create_publisher(Detection2DArray, "detections", DEPTH)
+        self.node.create_subscription(kind, answered, self._receive, DEPTH, raw=True)
+        self.publisher = self.node.create_publisher(kind, asked, DEPTH)
 
     def __enter__(self) -> "NodeProbe":
         arguments = ["--ros-args", "-r", f"__ns:={self.node.get_namespace()}"]

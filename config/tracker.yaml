@@ -33,3 +33,11 @@
 
     prediction:
       horizon: 0.5  # s
+      path_horizon: 3.0  # s
+
+    # Its footprint, for the time to collision.
+    vehicle:
+      frame: base_link
+      front: 3.7  # m
+      rear: 1.0  # m
+      width: 1.8  # m

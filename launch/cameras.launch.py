@@ -4,13 +4,12 @@ from pathlib import Path
 
 from launch import LaunchContext, LaunchDescription
 from launch.actions import (
-    DeclareLaunchArgument,
-    GroupAction,
     IncludeLaunchDescription,
-    OpaqueFunction,
 )
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch.substitutions import LaunchConfiguration
+
+from rat_tracker_ros.launching import describe
 
 IDS_PER_CAMERA = 100_000_000
 MAX_CAMERAS = 2**32 // IDS_PER_CAMERA  # a point cloud's id field has 32 bits
@@ -47,12 +46,6 @@ def trackers(context: LaunchContext) -> list[IncludeLaunchDescription]:
 
 
 def generate_launch_description() -> LaunchDescription:
-    declarations = [
-        DeclareLaunchArgument(name, default_value=default, description=description)
-        for name, default, description in [
-            ("cameras", None, "Their namespaces, as in front,rear"),
-            *ARGUMENTS,
-        ]
-    ]
-    # The group keeps these defaults from reaching the rest of a parent launch file.
-    return LaunchDescription([GroupAction([*declarations, OpaqueFunction(function=trackers)])])
+    return describe(
+        trackers, {}, [("cameras", None, "Their namespaces, as in front,rear"), *ARGUMENTS]
+    )

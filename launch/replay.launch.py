@@ -3,9 +3,8 @@
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument
 from launch.events.process import ProcessExited
-from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
+from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
-from launch_ros.substitutions import FindPackageShare
 
 
 def fail_with_node(event: ProcessExited, context: LaunchContext) -> None:
@@ -15,10 +14,9 @@ def fail_with_node(event: ProcessExited, context: LaunchContext) -> None:
 
 
 def generate_launch_description() -> LaunchDescription:
-    config = PathJoinSubstitution([FindPackageShare("rat_tracker_ros"), "config", "tracker.yaml"])
     options = [
         ("output", None, "The new bag: the input's topics and the tracker's"),
-        ("config", config, "Parameter file"),
+        ("config", "", "Parameter file; one that lists sensors starts the fusion node"),
         ("detections", "", "The bag's detections topic, if it has several"),
         ("camera_info", "", "The bag's camera_info topic, if it has several"),
         ("image", "", "The bag's image topic, to track with the camera"),

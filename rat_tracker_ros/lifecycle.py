@@ -8,7 +8,6 @@ from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackRet
 from std_srvs.srv import Trigger
 
 from rat_core.errors import InputError
-from rat_core.stream.parameters import Option
 from rat_core.stream.pipeline import Outputs, Pipeline
 from rat_core.stream.status import Status
 from rat_tracker_ros import parameters
@@ -25,19 +24,11 @@ class PipelineNode(LifecycleNode):
     Args:
         name: The node's name.
         options: Its parameters. They include `autostart` and `first_id`.
-        outputs: Each output's type and history depth, the main one first.
         **node_options: Those of `rclpy.node.Node`.
     """
 
-    def __init__(
-        self,
-        name: str,
-        options: Mapping[str, Option],
-        outputs: Mapping[str, tuple[type, int]],
-        **node_options: Any,
-    ) -> None:
+    def __init__(self, name: str, options: parameters.Options, **node_options: Any) -> None:
         super().__init__(name, **node_options)
-        self._outputs = outputs
         self._topics: Publishers | None = None
         self._pipeline: Pipeline | None = None
         self._dispatcher: Dispatcher | None = None
@@ -57,11 +48,16 @@ class PipelineNode(LifecycleNode):
         """Make the node's pipeline from `self.options`."""
         raise NotImplementedError
 
+    def list_outputs(self) -> Mapping[str, tuple[type, int]]:
+        """Each output's type and history depth, the main one first."""
+        raise NotImplementedError
+
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
         self.diagnostics.reset()
         try:
-            self._topics = Publishers(self, self._outputs, self.diagnostics.status)
+            self._topics = Publishers(self, self.list_outputs(), self.diagnostics.status)
             self._pipeline = self.build_pipeline(self._topics, self.diagnostics.status)
+            self.diagnostics.add_sensors(self._pipeline.sensors)
             first_id = max(self.options["first_id"], self._highest_id + 1)
             self._pipeline.configure(self.options | {"first_id": first_id})
         except Exception as error:
@@ -84,7 +80,7 @@ class PipelineNode(LifecycleNode):
         if self._dispatcher:
             self._dispatcher.close()
         self._dispatcher = None
-        self.diagnostics.status.clear(*self.diagnostics.status.problems)
+        self.diagnostics.clear()
         return SUCCESS
 
     def on_cleanup(self, state: LifecycleState | None) -> TransitionCallbackReturn:
@@ -94,6 +90,7 @@ class PipelineNode(LifecycleNode):
         if self._topics:
             self._topics.close()
         self._pipeline = self._topics = None
+        self.diagnostics.add_sensors([])
         return SUCCESS
 
     on_shutdown = on_error = on_cleanup
@@ -123,7 +120,7 @@ class PipelineNode(LifecycleNode):
         if self._dispatcher and self._topics:
             progress = self._dispatcher.progress()
             progress["published"] = self._topics.published - self._topics.dropped
-            progress["subscribed"] = list(filter(self._topics.has_subscribers, self._outputs))
+            progress["subscribed"] = list(filter(self._topics.has_subscribers, self.list_outputs()))
             response.success, response.message = True, json.dumps(progress)
         return response
 

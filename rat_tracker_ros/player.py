@@ -3,7 +3,7 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -13,24 +13,11 @@ from rclpy.node import Node
 from rclpy.qos import HistoryPolicy, QoSProfile
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_srvs.srv import Trigger
-from tf2_msgs.msg import TFMessage
-from vision_msgs.msg import Detection2DArray
 
-from rat_core.stream.bag import BagOutputs
-from rat_tracker_ros.inputs.subscription import latched
-from rat_tracker_ros.outputs.publishers import OUTPUTS
+from rat_core.stream.bag import BagOutputs, output_type
+from rat_tracker_ros.inputs.subscription import latched, message_class
 
-INPUT_TYPES = {
-    "detections": Detection2DArray,
-    "image": Image,
-    "image/compressed": CompressedImage,
-    "embeddings": Image,
-    "camera_info": CameraInfo,
-    "tf": TFMessage,
-    "tf_static": TFMessage,
-}
 LOSSLESS = QoSProfile(history=HistoryPolicy.KEEP_ALL)  # Zenoh drops under any other history
 WINDOW = 10  # messages in flight on one topic: the least that the tracker's subscriptions hold
 POLL = 0.05  # seconds
@@ -43,7 +30,8 @@ class Player:
 
     Args:
         node: A node in the tracker's namespace.
-        inputs: The names of the inputs that will be played.
+        name: The tracker's name.
+        inputs: The type of each input that will be played.
         outputs: Records the outputs.
         check_tracker: Called while waiting; it raises if the tracker has died.
     """
@@ -51,7 +39,8 @@ class Player:
     def __init__(
         self,
         node: Node,
-        inputs: Iterable[str],
+        name: str,
+        inputs: Mapping[str, str],
         outputs: BagOutputs,
         check_tracker: Callable[[], None],
     ) -> None:
@@ -60,16 +49,17 @@ class Player:
         self._outputs, self._check_tracker = outputs, check_tracker
         self._progress: dict[str, Any] = {}  # the tracker's latest answer
         self._clock = node.create_publisher(Clock, "clock", 1)
-        self._client: Any = node.create_client(Trigger, "tracker/progress")
+        self._client: Any = node.create_client(Trigger, f"{name}/progress")
         self._publishers: dict[str, Any] = {
             topic: node.create_publisher(
-                INPUT_TYPES[topic], topic, latched(100) if topic == "tf_static" else LOSSLESS
+                message_class(kind), topic, latched(100) if topic == "tf_static" else LOSSLESS
             )
-            for topic in inputs
+            for topic, kind in inputs.items()
         }
         for topic in outputs.topics:
             record = partial(self._record, topic)
-            node.create_subscription(OUTPUTS[topic][0], topic, record, LOSSLESS, raw=True)
+            kind = message_class(output_type(topic))
+            node.create_subscription(kind, topic, record, LOSSLESS, raw=True)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
 
@@ -86,13 +76,13 @@ class Player:
         """Publish one message, and record what the tracker publishes up to its time."""
         while (due_ns := self._progress["coast_due_ns"]) is not None and due_ns <= time_ns:
             self._settle(due_ns)
-        if topic == "detections":
+        if topic.endswith("detections"):
             self._settle(time_ns)
         elif self.sent[topic] - self._progress["received"].get(topic, 0) >= WINDOW:
             self._settle()
         self._publishers[topic].publish(data)
         self.sent[topic] += 1
-        if topic == "detections":
+        if topic.endswith("detections"):
             self._settle()
 
     def _settle(self, time_ns: int | None = None) -> None:

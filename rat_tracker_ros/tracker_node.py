@@ -16,13 +16,18 @@ class TrackerNode(PipelineNode):
     """Runs a `CameraPipeline`. `node_options` are those of `rclpy.node.Node`."""
 
     def __init__(self, **node_options: Any) -> None:
-        super().__init__("tracker", OPTIONS, OUTPUTS, **node_options)
+        super().__init__("tracker", OPTIONS, **node_options)
+
+    def list_outputs(self) -> dict[str, tuple[type, int]]:
+        return OUTPUTS
 
     def build_pipeline(self, outputs: Outputs, status: Status) -> CameraPipeline:
         frame = f"{self.get_fully_qualified_name()}/camera"
-        return CameraPipeline(
+        pipeline = CameraPipeline(
             self.options, outputs, status, convert_colour=convert_colour, default_frame=frame
         )
+        pipeline.warm_up()
+        return pipeline
 
 
 def main() -> None:

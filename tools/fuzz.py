@@ -1,7 +1,7 @@
 """Coverage-guided fuzzing of the parsers: of ROS messages, damaged MCAP files and text.
 
     pip install atheris
-    python tools/fuzz.py message|image|geometry|mcap|text -max_total_time=60
+    python tools/fuzz.py message|objects|image|geometry|mcap|text -max_total_time=60
 
 Further arguments go to libFuzzer. The kernels run as plain Python, so that their branches guide
 the search, and so that a read or write out of bounds raises instead of passing unseen.
@@ -27,13 +27,16 @@ with atheris.instrument_imports(include=["rat_core"]):
     from rat_core.formats.config import load_settings
     from rat_core.formats.datasets import open_sequences
     from rat_core.formats.messages.cdr import PREAMBLE, Header, read_detections, write_detections
+    from rat_core.formats.messages.detectors import READERS
     from rat_core.formats.messages.geometry import Transform, read_camera_info, write_transforms
     from rat_core.formats.messages.images import (
+        decode_depth,
         decode_image,
         decode_matrix,
         read_image,
         write_image,
     )
+    from rat_core.formats.messages.object_kernels import read_positions
     from rat_core.stream.status import Status
     from rat_core.stream.transforms import TransformBuffer
     from rat_core.tracking.settings import Settings
@@ -82,7 +85,19 @@ def check_message(data: bytes) -> None:
     assert np.array_equal(again.scores, read.scores, equal_nan=True)
 
 
+def check_objects(data: bytes) -> None:
+    """Every type's reader refuses any bytes, or gives columns of one length."""
+    for reader in READERS.values():
+        with suppress(InputError):
+            read = reader(data, LONGEST_INPUT)
+            columns = read.boxes, read.classes, read.quaternions, read.velocities, read.positions
+            assert all(column is None or len(column) == len(read.scores) for column in columns)
+            read_positions(data, read.poses)
+
+
 def check_image(data: bytes) -> None:
+    with suppress(InputError):
+        assert decode_depth(data).ndim == 2
     with suppress(InputError):
         image = read_image(data)
         decode = decode_matrix if image.encoding == "32FC1" else decode_image
@@ -145,6 +160,17 @@ def sample_messages() -> list[bytes]:
     return [one, three, one[:-5] + image + bytes(4) + one[-5:]]
 
 
+def sample_objects() -> list[bytes]:
+    """Two detections of zeros, which Autoware's types accept, and with every string empty."""
+    start = PREAMBLE + struct.pack("<8xI4xI", 1, 2)
+    return [
+        *sample_messages(),
+        start + bytes(2000),
+        start + 250 * struct.pack("<I4x", 1),
+        start + 250 * struct.pack("<4xI", 1),
+    ]
+
+
 def sample_images() -> list[bytes]:
     kinds = {"32FC1": "<f4", "bayer_rggb16": "<u2", "yuyv": "<u2", "mono8": "u1"}
     return [write_image(Header(0), np.ones((2, 4), number), name) for name, number in kinds.items()]
@@ -166,12 +192,21 @@ def sample_mcap(file: Path) -> bytes:
 
 
 def main() -> None:
-    if len(sys.argv) < 2 or sys.argv[1] not in ("message", "image", "geometry", "mcap", "text"):
+    if len(sys.argv) < 2 or sys.argv[1] not in (
+        "message",
+        "objects",
+        "image",
+        "geometry",
+        "mcap",
+        "text",
+    ):
         sys.exit(__doc__)
     np.seterr(all="ignore")  # compiled code overflows silently too
     with TemporaryDirectory() as corpus, TemporaryDirectory() as scratch:
         file = Path(scratch, "fuzz.mcap")
         samples, check = sample_messages(), check_message
+        if sys.argv[1] == "objects":
+            samples, check = sample_objects(), check_objects
         if sys.argv[1] == "image":
             samples, check = sample_images(), check_image
         if sys.argv[1] == "geometry":

@@ -15,6 +15,7 @@ from rat_core.cli import options
 from rat_core.errors import InputError
 from rat_core.extras import install_command, is_installed
 from rat_core.formats.bags.folder import STORAGES, is_bag, maker_of, name_bags, require_bag
+from rat_core.tracking.settings import DECLARED
 
 if TYPE_CHECKING:
     from rat_core.evaluation.replay import Truth
@@ -25,9 +26,12 @@ EXAMPLES = """
   rat replay drive -o tracked                      scored, if it has a ground-truth topic
   rat replay drive -o tracked --truth gt.txt --json
   rat replay drive -o tracked --detections /front/detections --config tracker.yaml
+  rat replay drive -o tracked --config fusion.yaml several sensors, in metres
   rat replay drive --tracks /other_tracker/tracks  evaluate tracks that are in the bag already
   rat replay fleet/ -o tracked/ --scheduler tcp://127.0.0.1:8786
 """
+KEYWORDS = ("preset", "model", "backend", *(setting.name for setting in DECLARED))
+ONE_CAMERA = ("detections", "images", "embeddings", "camera_info", "letterbox", "debug_image")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -49,6 +53,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     group = parser.add_argument_group("input")
     group.add_argument("--detections", metavar="TOPIC", help="needed if there are several")
+    group.add_argument(
+        "--fuse",
+        action="store_true",
+        help="track every sensor in metres, as the fusion node does; this is the default "
+        "if --config lists sensors, or if the bag has only 3D boxes or was converted from a rig",
+    )
     group.add_argument("--camera", action="store_true", help="give the tracker each frame's image")
     group.add_argument("--images", metavar="TOPIC", help="the same, from this topic")
     group.add_argument("--embeddings", metavar="TOPIC", help="a 32FC1 image, a row per detection")
@@ -156,9 +166,17 @@ def _replay_jobs(
     output = args.output.resolve()
     refuse_overwrite(output, tuple(bags.values()))
     args.camera = args.camera or bool(args.images)
-    setup = options.tracker_setup(args)
+    fusion = _fusion_parameters(args, bags)
+    if fusion is None:
+        setup, values = options.tracker_setup(args), _parameters(args)
+    else:
+        unset = {
+            n: fusion[n] for n in KEYWORDS if fusion.get(n, "") != "" and vars(args)[n] is None
+        }
+        flags = Namespace(**vars(args) | unset | {"config": None})
+        setup, values = options.tracker_setup(flags, in_metres=True), fusion
     topics = args.detections, args.images, args.embeddings, args.camera_info
-    replay = Replay(setup, truth, *topics, _parameters(args), args.debug_image, args.storage)
+    replay = Replay(setup, truth, *topics, values, args.debug_image, args.storage, setup.in_metres)
     alone = len(args.bags) == 1 and is_bag(args.bags[0])
     if not alone and maker_of(output):
         raise InputError(f"{output} is a bag; with several inputs, -o takes a folder")
@@ -172,6 +190,21 @@ def _replay_jobs(
         )
         for name, bag in bags.items()
     ]
+
+
+def _fusion_parameters(args: Namespace, bags: dict[str, Path]) -> dict[str, Any] | None:
+    """The values given for the fusion node; None if one camera is to be tracked in its image."""
+    from rat_core.stream.bag import wants_fusion
+    from rat_core.stream.fusion_parameters import resolve_fusion
+
+    for_one = [name for name in ONE_CAMERA if getattr(args, name)]
+    if for_one and args.fuse:
+        option = for_one[0].replace("_", "-")
+        raise InputError(f"--{option} is for one camera; with --fuse, --config names the topics")
+    values = None if for_one else wants_fusion(list(bags.values()), args.config, args.fuse)
+    if values is not None:
+        resolve_fusion(values)
+    return values
 
 
 def _parameters(args: Namespace) -> dict[str, Any]:

@@ -30,11 +30,18 @@ Sample = Sequence[float]  # translation, then an x, y, z, w quaternion
 
 def pose_matrix(translation: Any, quaternion: Any) -> np.ndarray:
     """The pose of a translation (3,) and an x, y, z, w quaternion (4,) of any length."""
-    from scipy.spatial.transform import Rotation  # slow to load, and only TF and metres need it
+    rows = zip(rotation_rows(*quaternion), translation, strict=True)
+    return np.array([*((*row, shift) for row, shift in rows), (0, 0, 0, 1)], float)
 
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = Rotation.from_quat(quaternion).as_matrix(), translation
-    return pose
+
+def rotation_rows(x: Any, y: Any, z: Any, w: Any) -> tuple[tuple[Any, ...], ...]:
+    """A quaternion's rotation matrix. SciPy would take longer over one than tracking a frame."""
+    scale = 2 / (x * x + y * y + z * z + w * w)
+    return (
+        (1 - scale * (y * y + z * z), scale * (x * y - z * w), scale * (x * z + y * w)),
+        (scale * (x * y + z * w), 1 - scale * (x * x + z * z), scale * (y * z - x * w)),
+        (scale * (x * z - y * w), scale * (y * z + x * w), 1 - scale * (x * x + y * y)),
+    )
 
 
 def ground_below_camera(height: float, pitch: float) -> tuple[np.ndarray, np.ndarray]:
@@ -54,14 +61,15 @@ def level_camera(height: float) -> np.ndarray:
 
 def _interpolate(first: Sample, second: Sample, share: float) -> np.ndarray:
     """The pose `share` of the way from one sample to another, or beyond, turning the short way."""
-    from scipy.spatial.transform import Rotation
-
-    quaternion = second[3:]
-    if share != 1 and first[3:] != quaternion:
-        start = Rotation.from_quat(first[3:])
-        step = (start.inv() * Rotation.from_quat(quaternion)).as_rotvec()
-        quaternion = (start * Rotation.from_rotvec(share * step)).as_quat()
-    return pose_matrix(first[:3] + share * np.subtract(second[:3], first[:3]), quaternion)
+    lengths = math.hypot(*first[3:]), math.hypot(*second[3:])
+    cos = sum(a * b for a, b in zip(first[3:], second[3:], strict=True)) / math.prod(lengths)
+    angle = max(math.acos(min(abs(cos), 1.0)), 1e-9)
+    start = math.sin((1 - share) * angle) / lengths[0] * math.copysign(1, cos)
+    end = math.sin(share * angle) / lengths[1]
+    return pose_matrix(
+        [a + share * (b - a) for a, b in zip(first[:3], second[:3], strict=True)],
+        [start * a + end * b for a, b in zip(first[3:], second[3:], strict=True)],
+    )
 
 
 @dataclass

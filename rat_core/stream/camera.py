@@ -3,16 +3,20 @@
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from rat_core.errors import InputError
+from rat_core.formats.boxes3d import projected_boxes
 from rat_core.formats.messages import images
 from rat_core.formats.messages.cdr import printable, read_header, without_stamp
 from rat_core.formats.messages.geometry import Transform, read_camera_info, write_transforms
-from rat_core.formats.messages.stamps import StampBuffer
+from rat_core.formats.messages.object_kernels import read_positions
+from rat_core.formats.messages.stamps import STAMP_TOLERANCE_NS, StampBuffer
+from rat_core.formats.messages.types import AUTOWARE_TYPE, IMAGE_BOX_TYPES
 from rat_core.geometry.camera import Camera
 from rat_core.geometry.poses import JumpDetector, ground_below_camera, pose_matrix
 from rat_core.stream.detections import DetectionFrame, DetectionReader
@@ -27,8 +31,16 @@ ALIVE_FOR_NS = 10**9  # a topic that has been quiet for longer is not waited for
 MAX_WARP_GAP_NS = 10**9  # between two frames whose camera motion is taken from TF
 MAX_WARP_JUMP = 1.0  # metres
 IMAGE_PROBATION = 2.0  # seconds for which every frame must have an image before TF is let go
+DEPTH_TOLERANCE_NS = 20_000_000  # a depth camera need not stamp as its colour camera does
+WEAK_SCORE = 0.25  # under this and under half the detector's best, a detection is no obstacle
+CUES = ("embeddings", "depth", "warp", "image")  # the likeliest to be refused come first
+CUE_COUNTS = {name: f"frames_with_{name}" for name in CUES} | {"warp": "frames_with_tf_warp"}
+STAMP_WARNINGS = {
+    "detections": "The input's header has no stamp, so the detections' own stamps are used",
+    "receipt": "The input has no stamps, so the time of receipt is used",
+}
 
-_read_calibration = lru_cache(maxsize=32)(read_camera_info)
+Result = TypeVar("Result")
 
 
 class CameraPose(NamedTuple):
@@ -37,7 +49,7 @@ class CameraPose(NamedTuple):
     camera: Camera
     ground_frame: str
     ground_from_camera: np.ndarray
-    fixed_from_ground: np.ndarray | None  # None if TF does not say
+    fixed_from_camera: np.ndarray | None  # None if TF does not say
     ground_link: bytes | None  # a `TFMessage` that defines the ground frame, if TF does not
 
 
@@ -58,7 +70,16 @@ class CameraSensor:
         status: Gets the counts and problems.
         convert_colour: Converts raw images to BGR.
         default_frame: The optical frame's name if no message gives one.
+
+    Attributes:
+        name: Empty for a pipeline's only sensor, which shares the pipeline's status.
+        topics: The topic of each of its inputs.
+        types: The types of detections that it reads, the likeliest first.
+        values: For its own diagnostics.
     """
+
+    name = ""
+    types: tuple[str, ...] = (*IMAGE_BOX_TYPES, AUTOWARE_TYPE)
 
     def __init__(
         self,
@@ -69,12 +90,16 @@ class CameraSensor:
         default_frame: str = "tracker/camera",
     ) -> None:
         self.options, self.status = options, status
-        self.detections = DetectionReader(options)
+        self.detections = DetectionReader(options, self.types[0])
+        self.topics = {name: name for name in ("detections", "camera_info", "image", "embeddings")}
+        self.values: dict[str, Any] = {}
+        self._best_score, self._stamp_source = 0.0, ""
         self._transforms, self._default_frame = transforms, default_frame
         self._decoders: dict[str, Callable[[bytes], np.ndarray]] = {
             "image": partial(images.decode_image, convert=convert_colour),
             "image/compressed": images.decode_compressed,
             "embeddings": images.decode_matrix,
+            "depth": images.decode_depth,
         }
         self._paired: dict[str, _PairedTopic] = {}  # by keyword of `Tracker.update`
         self._info: bytes | None = None
@@ -94,7 +119,7 @@ class CameraSensor:
         return self.is_calibrated and is_preferred and self.options["camera_motion"]
 
     def receive(self, topic: str, data: bytes, received_ns: int) -> None:
-        """Take a message from `camera_info`, `image`, `image/compressed` or `embeddings`."""
+        """Take a message from `image/compressed`, or from one of `topics` but the detections."""
         if topic == "camera_info":
             self._info = without_stamp(data)  # so that one calibration is decoded once
             return
@@ -113,11 +138,12 @@ class CameraSensor:
         )
 
     def cues(self, frame: DetectionFrame, previous: DetectionFrame | None) -> dict[str, np.ndarray]:
-        """Those of the `image`, `embeddings` and `warp` keywords of `Tracker.update` that exist."""
+        """Those of the `CUES` that this frame has, as keywords for a tracker."""
         cues = {}
         for name, paired in self._paired.items():
+            tolerance_ns = DEPTH_TOLERANCE_NS if name == "depth" else STAMP_TOLERANCE_NS
             try:
-                if (data := paired.take(frame.stamp_ns)) is not None:
+                if (data := paired.take(frame.stamp_ns, tolerance_ns)) is not None:
                     cues[name] = paired.decode(data)
                 elif paired.is_alive(frame.received_ns) and len(frame.scores):
                     self.go_without(name, "none has the detections' stamp, or it came too late")
@@ -137,32 +163,122 @@ class CameraSensor:
                 self.status.warn("ego_motion", f"No camera motion from TF: {error}")
         return cues
 
+    def track_with(
+        self, cues: dict[str, Any], update: Callable[[dict[str, Any]], Result]
+    ) -> Result:
+        """Call `update` with the cues. Those that it refuses are removed from `cues`."""
+        while True:
+            try:
+                result = update(cues)
+            except InputError as error:
+                if not cues:
+                    raise
+                suspect = next(name for name in CUES if name in cues)
+                del cues[suspect]
+                self.go_without(suspect, error)
+            else:
+                self.status.counts.update(CUE_COUNTS[name] for name in cues)
+                return result
+
+    def read(self, data: bytes, received_ns: int) -> DetectionFrame:
+        """Parse a detections message, as `DetectionReader.read` does."""
+        frame = self.detections.read(data, received_ns)
+        self._stamp_source = frame.stamp_source
+        return frame
+
+    def reset(self) -> None:
+        """Forget the time, the `frame_id` and the scores."""
+        self.detections.reset()
+        self._best_score = 0.0
+
+    def sees_something(self, frame: DetectionFrame) -> bool:
+        """Whether the frame has a detection that is too strong to leave the road clear."""
+        self._best_score = np.fmax.reduce(frame.scores, initial=self._best_score)
+        return not (frame.scores < min(WEAK_SCORE, self._best_score / 2)).all()
+
+    def report(self, late_frames: int, dropped_rows: int, diagnosis: str | None) -> None:
+        """Put into `status` what the tracker has counted and found of this sensor."""
+        status, source = self.status, self._stamp_source
+        status.count_up_to("late_frames", late_frames, "Late or repeated stamps dropped")
+        status.count_up_to("dropped_rows", dropped_rows, "Invalid boxes dropped")
+        if diagnosis:
+            status.warn("diagnosis", diagnosis)
+        if source in STAMP_WARNINGS:
+            status.warn(source, STAMP_WARNINGS[source])
+        self.values["stamp_source"] = source
+
+    def positions(self, frame: DetectionFrame) -> np.ndarray | None:
+        """The centres (N, 3) in the optical frame, if the detector gives any; NaN for the rest."""
+        if frame.positions is None:
+            return read_positions(frame.data, frame.poses) if len(frame.poses) else None
+        if (pose := self._optical_from(frame.positions_frame, frame)) is None:
+            self.go_without("positions", f"TF has no pose of {frame.positions_frame!r}")
+            return None
+        with np.errstate(all="ignore"):
+            return frame.positions @ pose[:3, :3].T + pose[:3, 3]
+
+    def in_image(self, frame: DetectionFrame) -> DetectionFrame:
+        """A frame of 3D boxes as this camera sees them, without those that are out of view."""
+        own = printable(frame.header.frame_id).lstrip("/")
+        if not self.is_calibrated or (pose := self._optical_from(own, frame)) is None:
+            raise InputError(
+                f"3D boxes need camera_info and the pose of {own!r} to be tracked in an image; "
+                "fusion_node tracks them in metres"
+            )
+        camera, optical = self.calibration(frame)
+        with np.errstate(all="ignore"):
+            boxes = projected_boxes(frame.boxes, np.tile(pose, (len(frame.boxes), 1, 1)), camera)
+        rows = ~np.isnan(boxes[:, 0])
+        shown = {"boxes": boxes[rows], "scores": frame.scores[rows], "classes": frame.classes[rows]}
+        centres = {"positions": frame.boxes[rows, :3], "positions_frame": own}
+        header = frame.header._replace(frame_id=optical)
+        return frame._replace(header=header, **shown, **centres)  # type: ignore[arg-type]
+
     def go_without(self, cue: str, reason: object) -> None:
         """Count and report a frame that is tracked without one of its cues."""
         self.status.counts[f"frames_without_{cue}"] += 1
         self.status.warn(cue, f"Tracking without {cue}: {reason}")
 
-    def calibration(self, frame: DetectionFrame) -> tuple[Camera, str]:
-        """The camera and the name of its optical frame. Raises `InputError` if there is none."""
+    def calibration(self, frame: DetectionFrame, height: float = 0.0) -> tuple[Camera, str]:
+        """The camera, `height` metres up, and its optical frame's name. Else `InputError`."""
         if self._info is None:
-            raise InputError("nothing has come on camera_info")
-        camera, frame_id = _read_calibration(self._info, self.options["camera.rectified"])
-        return camera, printable(frame_id or frame.header.frame_id or self._default_frame).lstrip(
-            "/"
-        )
+            raise InputError(f"nothing has come on {self.topics['camera_info']}")
+        rectified = self.options["camera.rectified"]
+        camera, frame_id = _read_calibration(self._info, rectified, round(height, 2))
+        frame_id = frame_id or frame.header.frame_id or self._default_frame
+        return camera, printable(frame_id).lstrip("/")
 
     def pose(self, frame: DetectionFrame) -> CameraPose:
         """Where the camera was at this frame. `InputError` says what is missing."""
-        camera, optical = self.calibration(frame)
+        optical = self.calibration(frame)[1]
         fixed_from_camera, link = self._fixed_from_camera(frame, optical), None
         if height := self.options["camera.height"]:
             ground, ground_from_camera, link = _mount(optical, height, self.options["camera.pitch"])
         else:
             ground, ground_from_camera = self._ground_from_tf(optical, frame.stamp_ns / 10**9)
-        if fixed_from_camera is None:
-            return CameraPose(camera, ground, ground_from_camera, None, link)
-        fixed_from_ground = fixed_from_camera @ np.linalg.inv(ground_from_camera)
-        return CameraPose(camera, ground, ground_from_camera, fixed_from_ground, link)
+            if ground_from_camera[2, 3] < LOWEST_CAMERA:
+                raise InputError(f"TF puts {optical!r} on or under the ground, z = 0 of {ground!r}")
+            self.require_optical(optical, ground_from_camera)
+        camera = self.calibration(frame, ground_from_camera[2, 3])[0]
+        return CameraPose(camera, ground, ground_from_camera, fixed_from_camera, link)
+
+    @property
+    def other_frames(self) -> tuple[str, ...]:
+        """The frames besides its own that it needs from TF."""
+        options = self.options
+        return options["ground.fixed_frame"], options["vehicle.frame"], *self._ground_frames
+
+    @staticmethod
+    def require_optical(frame_id: str, upright_from_frame: np.ndarray) -> None:
+        if upright_from_frame[2, 2] > SKYWARD:  # as with a frame that is x forward and z up
+            raise InputError(
+                f"TF has {frame_id!r} facing the sky; is it an optical frame, z forward?"
+            )
+
+    def _optical_from(self, frame_id: str, frame: DetectionFrame) -> np.ndarray | None:
+        optical = self.calibration(frame)[1]
+        self._transforms.watch(frame_id, optical, only_if_watching=True)
+        return self._transforms.lookup(optical, frame_id, frame.stamp_ns / 10**9)
 
     def _ego_motion(self, previous: DetectionFrame, frame: DetectionFrame) -> np.ndarray | None:
         # The pose at the time of receipt is not the pose that the picture was taken from.
@@ -172,7 +288,7 @@ class CameraSensor:
         before, after = (self._fixed_from_camera(each, optical) for each in (previous, frame))
         if before is None or after is None:
             return None
-        _require_optical(optical, after)
+        self.require_optical(optical, after)
         # A sudden turn on the spot may be real. With a sudden move, the odometry has jumped.
         jump, position = self._jumps.update(after, frame.stamp), after[:, 3]
         if jump is not None and np.linalg.norm(jump @ position - position) > MAX_WARP_JUMP:
@@ -185,7 +301,7 @@ class CameraSensor:
             if known is frame:
                 return known_pose
         fixed = self.options["ground.fixed_frame"]
-        self._transforms.watch(optical, fixed, *self._ground_frames)
+        self._transforms.watch(optical, *self.other_frames)
         pose = self._transforms.lookup(fixed, optical, frame.stamp_ns / 10**9)
         if pose is not None:
             self._poses.append((frame, pose))
@@ -205,9 +321,6 @@ class CameraSensor:
                 f"TF has no pose of {optical!r} in {ground or ' or '.join(choices)} at the "
                 "detections' time; publish one, or set camera.height and camera.pitch"
             )
-        if pose[2, 3] < LOWEST_CAMERA:
-            raise InputError(f"TF puts {optical!r} on or under the ground, z = 0 of {ground!r}")
-        _require_optical(optical, pose)
         return ground, pose
 
 
@@ -219,6 +332,7 @@ def _mount(optical: str, height: float, pitch: float) -> tuple[str, np.ndarray, 
     return ground, np.linalg.inv(pose_matrix(translation, quaternion)), link
 
 
-def _require_optical(frame: str, upright_from_frame: np.ndarray) -> None:
-    if upright_from_frame[2, 2] > SKYWARD:  # as with a frame that is x forward and z up
-        raise InputError(f"TF has {frame!r} facing the sky; is it an optical frame, z forward?")
+@lru_cache(maxsize=256)
+def _read_calibration(data: bytes, rectified: bool, height: float) -> tuple[Camera, str]:
+    camera, frame_id = read_camera_info(data, rectified)
+    return replace(camera, height=height or None), frame_id

@@ -11,50 +11,38 @@ from rat_core.errors import InputError
 from rat_core.formats.messages.cdr import Header, printable, write_detections
 from rat_core.formats.messages.images import write_image
 from rat_core.formats.messages.obstacles import Obstacles
-from rat_core.runtime.backend import absence
-from rat_core.runtime.names import parse_backend
+from rat_core.formats.messages.types import METRIC_BOX_TYPES
 from rat_core.stream import parameters
 from rat_core.stream.camera import CameraSensor
 from rat_core.stream.detections import DetectionFrame, write_tracks
 from rat_core.stream.ground import GroundTracker
-from rat_core.stream.pipeline import Outputs, Pipeline
+from rat_core.stream.pipeline import UNTRACKED, Outputs, Pipeline
 from rat_core.stream.status import Status
 from rat_core.tracking.tracker import Tracker
 from rat_core.tracking.tracks import Tracks
 
-WEAK_SCORE = 0.25  # under this and under half the detector's best, a detection is no obstacle
 BLANK_SIZE, LARGEST_SIDE = (1920, 1080), 8192  # px, of `debug_image` when there is no image
 GREY = (160, 160, 160)
-CUE_COUNTS = {
-    "embeddings": "frames_with_embeddings",
-    "warp": "frames_with_tf_warp",
-    "image": "frames_with_image",
-}
-STAMP_WARNINGS = {
-    "detections": "The input's header has no stamp, so the detections' own stamps are used",
-    "receipt": "The input has no stamps, so the time of receipt is used",
-}
 
 
-class CameraPipeline(Pipeline):
+class CameraPipeline(Pipeline[CameraSensor]):
     """A `Pipeline` around one `Tracker`. `sensor_keywords` are those of `CameraSensor`."""
+
+    tracker: Tracker
 
     def __init__(
         self, options: Mapping[str, Any], outputs: Outputs, status: Status, **sensor_keywords: Any
     ) -> None:
         super().__init__(options, outputs, status)
         self.sensors.append(CameraSensor(options, self.transforms, status, **sensor_keywords))
-        self.tracker = Tracker(
-            options["preset"],
-            model=options["model"] or None,
-            backend=options["backend"],
-            **parameters.settings(options),
-        )
+        self.tracker = Tracker(options["preset"], **parameters.tracker_keywords(options))
         self._ground = GroundTracker(options, status)
         self._camera_changes = 0
         self._ground_link: bytes | None = None
-        self._best_score = 0.0
-        self._unknown_since: float | None = None  # the first frame in a row with no metric output
+
+    def warm_up(self) -> None:
+        """Prepare the metric outputs now, so that their first subscriber holds no frame up."""
+        self._warm_up(self._ground.tracker)
 
     def process(self, sensor: CameraSensor, frame: DetectionFrame) -> Tracks | None:
         if sensor.detections.camera_changes != self._camera_changes:
@@ -62,6 +50,8 @@ class CameraPipeline(Pipeline):
             text = f"The input's frame_id is now {frame.header.frame_id!r}; tracking starts afresh"
             self.status.warn("frame_id", text)
             self._forget_tracks()
+        if frame.in_metres:
+            frame = sensor.in_image(frame)
         cues = sensor.cues(frame, self._latest)
         tracks = self._track(sensor, frame, cues)
         if not tracks.accepted:
@@ -70,10 +60,8 @@ class CameraPipeline(Pipeline):
 
         self._latest, self.coast_due_ns = frame, None
         self.highest_id = int(tracks.ids.max(initial=self.highest_id))
-        for name in cues:
-            self.status.counts[CUE_COUNTS[name]] += 1
-        if len(frame.scores) and not len(tracks):
-            self.report_diagnosis()
+        if len(frame.scores) and not len(tracks) and (diagnosis := self.tracker.diagnosis):
+            self.status.warn("diagnosis", diagnosis)
         if self.has_metric_subscribers:
             self._publish_metric(sensor, frame, tracks)
         if self.outputs.has_subscribers("predictions"):
@@ -87,107 +75,71 @@ class CameraPipeline(Pipeline):
         return tracks
 
     def predict(self, stamp: float, stamp_ns: int) -> Obstacles:
-        return self._ground.predict(self.tracker.predict(stamp), stamp, stamp_ns)
+        tracks = self._ground.predict(self.tracker.predict(stamp), stamp)
+        return self._obstacles(Header(stamp_ns, self._ground.frame_id), tracks)
 
     def configure(self, options: Mapping[str, Any]) -> None:
         self.tracker.configure(**parameters.settings(options))
 
     def reset(self) -> None:
-        self.sensors[0].detections.reset()
+        self.sensors[0].reset()
         self._forget_tracks()
 
     def check(self, now_ns: int) -> dict[str, Any]:
-        tracker, status = self.tracker, self.status
-        counters, source = tracker.counters, self._latest.stamp_source if self._latest else ""
-        status.count_up_to("late_frames", counters.late_frames, "Late or repeated stamps dropped")
-        status.count_up_to("dropped_rows", counters.dropped_rows, "Invalid boxes dropped")
-        self.report_diagnosis()
-        if tracker.fallback:
-            status.warn("fallback", f"A network is on the CPU: {tracker.fallback}")
-        if source in STAMP_WARNINGS:
-            status.warn(source, STAMP_WARNINGS[source])
+        tracker, (sensor,) = self.tracker, self.sensors
+        sensor.report(
+            tracker.counters.late_frames, tracker.counters.dropped_rows, tracker.diagnosis
+        )
         if not self.has_metric_subscribers:
-            status.clear("pose", "unknown")
+            self.status.clear("pose", "unknown")
         return {
-            "tracks": len(tracker.predict(self.sensors[0].detections.clock.seconds_at(now_ns))),
-            "backend": tracker.backend,
-            "fallback": tracker.fallback or "",
-            "stamp_source": source,
+            "tracks": len(tracker.predict(sensor.detections.clock.seconds_at(now_ns))),
             "metric_frame": self._ground.frame_id,
-            "merged_rows": counters.merged_rows,
-            "clock_restarts": counters.clock_restarts,
+            **sensor.values,
+            **super().check(now_ns),
         }
 
-    def describe(self) -> str:
-        is_auto = parse_backend(self.options["backend"])[0] == "auto"
-        reason = self.tracker.fallback or (is_auto and absence("tensorrt"))
-        text = f"the preset {self.options['preset']} on {self.tracker.backend}"
-        return f"{text} ({reason})" if reason else text
-
-    def report_diagnosis(self) -> None:
-        """Put into `status` why the input makes no tracks, if the tracker knows of a reason."""
-        if diagnosis := self.tracker.diagnosis:
-            self.status.warn("diagnosis", diagnosis)
+    @property
+    def needs_tf(self) -> bool:
+        (sensor,) = self.sensors
+        is_projected = sensor.detections.kind in METRIC_BOX_TYPES
+        return self.has_metric_subscribers or sensor.needs_ego_motion or is_projected
 
     def _forget_tracks(self) -> None:
         self.tracker.reset()
-        self._ground = GroundTracker(self.options, self.status)
-        self._latest = self.coast_due_ns = self._unknown_since = None
-        self._best_score = 0.0
-        self.status.clear("pose", "unknown")
+        self._ground.reset()
+        self._forget_outputs()
 
     def _track(self, sensor: CameraSensor, frame: DetectionFrame, cues: dict[str, Any]) -> Tracks:
-        """Update the tracker. Cues that it refuses are removed from `cues`, likeliest first."""
         if frame.stamp_source == "absent":
             # An estimate that overshot would make the next stamped message look late.
             return Tracks.empty()
-        rotated: dict[str, Any] = (
-            {} if frame.rotations is None else {"angles": frame.rotations[:, 2]}
+        update = partial(self.tracker.update, frame.boxes, frame.scores, frame.stamp)
+        angles = None if frame.rotations is None else frame.rotations[:, 2]
+        return sensor.track_with(
+            cues, lambda kept: update(classes=frame.classes, angles=angles, **kept)
         )
-        while True:
-            try:
-                return self.tracker.update(
-                    frame.boxes, frame.scores, frame.stamp, classes=frame.classes, **rotated, **cues
-                )
-            except InputError as error:
-                if not cues:
-                    raise
-                suspect = next(name for name in CUE_COUNTS if name in cues)
-                del cues[suspect]
-                sensor.go_without(suspect, error)
 
     def _publish_metric(self, sensor: CameraSensor, frame: DetectionFrame, tracks: Tracks) -> None:
         try:
             pose = sensor.pose(frame)
-            self._ground.update(tracks, pose, frame.stamp)
+            if frame.stamp_source != "absent":
+                self._ground.update(frame, tracks, pose, sensor.positions(frame))
         except (InputError, ImportError) as error:  # a lens with distortion needs OpenCV
             self.status.counts["frames_without_pose"] += 1
             self.status.error("pose", f"No metric output: {error}")
-            self._publish_frame(frame, self.predict(frame.stamp, frame.stamp_ns), is_clear=False)
+            self._seen_ids, self._unknown_since = tracks.ids[:0], None
+            self._publish_frame(frame, "the camera has no pose")
             return
         self.status.clear("pose")
         if (link := pose.ground_link) and link != self._ground_link:
             self._ground_link = link
             self.outputs.publish("tf_static", lambda: link)
-
-        obstacles, doubt = self.predict(frame.stamp, frame.stamp_ns), self._doubt(frame, tracks)
-        self._publish_frame(frame, obstacles, is_clear=doubt is None)
-        if len(obstacles.ids) or doubt is None:
-            self._unknown_since = None
-            self.status.clear("unknown")
-        elif self._unknown_since is None:
-            self._unknown_since = frame.stamp
-        elif abs(frame.stamp - self._unknown_since) > self.options["input.silence_timeout"]:
-            self.status.error("unknown", f"No metric output: {doubt}")
-
-    def _doubt(self, frame: DetectionFrame, tracks: Tracks) -> str | None:
-        """Why a frame without obstacles would not show a clear road; None if it would."""
-        self._best_score = np.fmax.reduce(frame.scores, initial=self._best_score)
+        self._seen_ids, doubt = tracks.ids, UNTRACKED if sensor.sees_something(frame) else None
         if len(tracks):
-            return "the tracks' feet are above the horizon or beyond ground.max_range"
-        if not (frame.scores < min(WEAK_SCORE, self._best_score / 2)).all():
-            return "detections keep coming, and none has become a track"
-        return None
+            doubt = "the tracks are beyond ground.max_range"
+        if self._ground.frame_id:
+            self._publish_frame(frame, doubt)
 
     def _publish_predictions(self, frame: DetectionFrame) -> None:
         horizon, alive = self.options["prediction.horizon"], self.tracker.predict(frame.stamp)

@@ -1,4 +1,4 @@
-"""From a `Detection2DArray` to the tracker's arrays, and from its tracks back to a message."""
+"""From a detections message to the tracker's arrays, and from its tracks back to a message."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rat_core.errors import InputError
-from rat_core.formats.messages.cdr import Header, read_detections, warm_up, write_detections
+from rat_core.formats.messages.cdr import Header, warm_up, write_detections
+from rat_core.formats.messages.detectors import READERS, warm_up_reader
 from rat_core.formats.messages.stamps import MessageClock, StampSource
 from rat_core.tracking.tracks import Tracks
 
@@ -62,12 +63,21 @@ class DetectionFrame(NamedTuple):
     stamp_ns: int  # in ROS time
     stamp_source: StampSource
     received_ns: int  # in ROS time
-    boxes: np.ndarray  # (N, 4) upright, in image pixels
+    boxes: np.ndarray  # (N, 4) upright, in image pixels; or (N, 7) in metres
     scores: np.ndarray  # (N,)
     classes: np.ndarray  # (N,)
     rotations: np.ndarray | None  # (N, 3) width, height, theta; None if no box is rotated
-    poses: np.ndarray  # (N,) positions in `data`
     data: bytes  # the message
+    # The rest are as in `Detections`.
+    poses: np.ndarray
+    quaternions: np.ndarray | None
+    velocities: np.ndarray | None
+    positions: np.ndarray | None
+    positions_frame: str
+
+    @property
+    def in_metres(self) -> bool:
+        return self.boxes.shape[1] == 7
 
     @property
     def is_stamped(self) -> bool:
@@ -76,20 +86,27 @@ class DetectionFrame(NamedTuple):
 
 
 class DetectionReader:
-    """Parses and times the `Detection2DArray` messages of one camera.
+    """Parses and times the detections messages of one sensor.
 
     Args:
         options: The node's parameters.
+        kind: The messages' type, one of `READERS`.
 
     Attributes:
         camera_changes: How often another `frame_id` took over from one that had gone silent.
     """
 
-    def __init__(self, options: Mapping[str, Any]) -> None:
+    def __init__(self, options: Mapping[str, Any], kind: str) -> None:
         self.camera_changes = 0
         self._options, self._letterbox = options, Letterbox.from_parameters(options)
         self.reset()
+        self.expect(kind)
         warm_up()
+
+    def expect(self, kind: str) -> None:
+        """Read messages of this type from now on."""
+        self.kind = kind
+        warm_up_reader(kind)
 
     def reset(self) -> None:
         """Forget the time and the `frame_id`."""
@@ -99,24 +116,24 @@ class DetectionReader:
 
     def read(self, data: bytes, received_ns: int) -> DetectionFrame:
         """Parse a message. A bad one, or another camera's, raises `InputError` with no effect."""
-        message = read_detections(data, self._options["max_detections"])
+        message = READERS[self.kind](data, self._options["max_detections"])
         header, boxes, rotations = message.header, message.boxes, message.rotations
         if header.frame_id or len(boxes):  # some detectors leave an empty message's header blank
             self._require_one_camera(header.frame_id.lstrip("/"), received_ns)
         self._received_ns = received_ns
-        if self._letterbox:
+        if self._letterbox and boxes.shape[1] == 4:
             boxes, scale = self._letterbox.to_image(boxes), self._letterbox.scale
             rotations = None if rotations is None else rotations / (scale, scale, 1)
         timing = self.clock.time(message, received_ns)
         rows = boxes, message.scores, message.classes
-        return DetectionFrame(header, *timing, received_ns, *rows, rotations, message.poses, data)
+        return DetectionFrame(header, *timing, received_ns, *rows, rotations, data, *message[-5:])
 
     def _require_one_camera(self, frame_id: str, received_ns: int) -> None:
         if self._frame_id not in (None, frame_id):
             if abs(received_ns - self._received_ns) <= FRAME_ID_TIMEOUT_NS:
                 raise InputError(
                     f"the topic carries two frame_ids, {self._frame_id!r} and {frame_id!r}, and "
-                    "only the first is tracked; give each camera its own topic and tracker"
+                    "only the first is tracked; give each sensor its own topic"
                 )
             self.reset()
             self.camera_changes += 1
@@ -143,6 +160,6 @@ def write_tracks(frame: DetectionFrame, tracks: Tracks) -> bytes:
         tracks.ids,
         detection_stamp_ns=frame.stamp_ns,
         source=frame.data,
-        poses=frame.poses[rows],
+        poses=frame.poses[rows] if len(frame.poses) else frame.poses,
         **rotated,
     )

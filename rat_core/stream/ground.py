@@ -1,23 +1,36 @@
-"""From one camera's image tracks to tracks in metres. Only this knows of the ground filter."""
+"""From one camera's image tracks to tracks in metres with the same ids."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from rat_core.errors import InputError
-from rat_core.formats.messages.cdr import Header
-from rat_core.formats.messages.obstacles import Obstacles
-from rat_core.geometry.ground import find_footprints
-from rat_core.geometry.ground_filter import GroundFilter
-from rat_core.geometry.poses import JumpDetector
 from rat_core.stream.camera import CameraPose
+from rat_core.stream.detections import DetectionFrame
 from rat_core.stream.status import Status
+from rat_core.tracking.fusion.associator import Associator3D, Candidates
+from rat_core.tracking.fusion.report import Tracks3D
+from rat_core.tracking.tracker3d import Tracker3D
 from rat_core.tracking.tracks import Tracks
 
-ROUNDING = 0.001  # seconds
+CERTAIN = 20.0  # log odds
+SPARE_IDS = 1000  # ids of tracks that have ended are forgotten this many at a time
+
+
+class ImageIdentity(Associator3D):
+    """Leaves it to the tracker in the image to say which detection continues which track."""
+
+    def score(self, frame: Candidates) -> Sequence[np.ndarray]:
+        pairs, tokens = super().score(frame)
+        pairs[:, 0] = np.where(frame.fits["identity"] > 0, pairs[:, 0] + CERTAIN, -CERTAIN)
+        return pairs, tokens
 
 
 class GroundTracker:
-    """Filters each track's position on the ground, in the fixed frame once TF has given it.
+    """Places image tracks with a `Tracker3D`, in the fixed frame once TF has given that.
 
     Attributes:
         frame_id: The frame of the positions; empty until the camera has had a pose.
@@ -26,41 +39,72 @@ class GroundTracker:
     def __init__(self, options: Mapping[str, Any], status: Status) -> None:
         self.frame_id = ""
         self._options, self._status = options, status
-        self._filter, self._jumps = GroundFilter(options["max_hidden"]), JumpDetector()
+        self._image_ids: dict[int, int] = {}  # by the id in metres
+        self._origin = np.zeros(2)  # the camera's latest x and y
 
-    def update(self, tracks: Tracks, pose: CameraPose, stamp: float) -> None:
-        """Measure the tracks seen at `stamp` seconds. Raises `InputError` if TF has stopped."""
-        fixed, fixed_from_ground = self._options["ground.fixed_frame"], pose.fixed_from_ground
-        if fixed_from_ground is None and self.frame_id == fixed:
-            raise InputError(f"TF has stopped giving the camera's pose in {fixed!r}")
-        footprints = find_footprints(
-            tracks.boxes, pose.camera, pose.ground_from_camera, self._options["ground.max_range"]
-        )
-        self._status.counts["unplaced_boxes"] += len(tracks) - len(footprints.rows)
-        if fixed_from_ground is not None:
-            if self.frame_id != fixed:
-                self._filter.move(fixed_from_ground, keep_velocities=False)
-            if (jump := self._jumps.update(fixed_from_ground, stamp)) is not None:
-                self._status.warn("jump", f"The vehicle's pose in {fixed!r} jumped")
-                self._filter.move(jump, keep_velocities=True)
-            footprints = footprints.moved(fixed_from_ground)
-        self.frame_id = pose.ground_frame if fixed_from_ground is None else fixed
-        self._filter.update(tracks.ids, footprints, stamp)
+    @cached_property
+    def tracker(self) -> Tracker3D:
+        """Built on first use, which takes a second."""
+        return Tracker3D(ImageIdentity())
 
-    def predict(self, alive: Tracks, stamp: float, stamp_ns: int) -> Obstacles:
-        """Those of the `alive` tracks that have a position, at a tracker time and its ROS time."""
-        # The tracker keeps tracks for longer than `max_hidden` when the detector is slow.
-        self._filter.lifetime = alive.unseen.max(initial=self._options["max_hidden"]) + ROUNDING
-        ground = self._filter.predict(alive.ids, stamp)
-        return Obstacles(
-            Header(stamp_ns, self.frame_id),
-            ground.ids,
-            ground.positions,
-            ground.sizes[:, (0, 0, 1)],  # depth cannot be seen, so it is given the width
-            ground.velocities,
-            ground.covariances,
-            ground.unseen,
-            alive.scores[ground.rows],
-            alive.confidences[ground.rows],
-            alive.classes[ground.rows],
+    def reset(self) -> None:
+        if self.frame_id:
+            self.tracker.reset()
+        self.frame_id = ""
+
+    def update(
+        self, frame: DetectionFrame, tracks: Tracks, pose: CameraPose, positions: np.ndarray | None
+    ) -> None:
+        """Measure a frame's tracks. Raises `InputError` if TF has stopped.
+
+        `positions` (N, 3) are those that the detector gives, in the optical frame.
+        """
+        fixed, rows = self._options["ground.fixed_frame"], tracks.detection_indices
+        frame_id, target_from_camera = fixed, pose.fixed_from_camera
+        if target_from_camera is None:
+            if self.frame_id == fixed:
+                raise InputError(f"TF has stopped giving the camera's pose in {fixed!r}")
+            frame_id, target_from_camera = pose.ground_frame, pose.ground_from_camera
+        if frame_id != self.frame_id:
+            self.reset()
+        self.frame_id, self._origin, tracker = frame_id, target_from_camera[:2, 3], self.tracker
+        if tracker.settings.max_hidden != self._options["max_hidden"]:
+            tracker.configure(max_hidden=self._options["max_hidden"])
+        placed = tracker.update_camera(
+            frame.boxes[rows],
+            np.ones(len(rows)),  # whether they are real has been decided
+            frame.stamp,
+            pose.camera,
+            target_from_camera,
+            classes=tracks.classes,
+            positions=None if positions is None else positions[rows],
+            image_tracks=replace(tracks, detection_indices=np.arange(len(rows))),
         )
+        is_seen = placed.detection_indices >= 0
+        image_ids = tracks.ids[placed.detection_indices[is_seen]]
+        self._image_ids.update(zip(placed.ids[is_seen].tolist(), image_ids.tolist(), strict=True))
+        self._status.counts["unplaced_boxes"] += len(rows) - int(
+            self._in_range(placed)[is_seen].sum()
+        )
+        self._status.count_up_to(
+            "odometry_jumps", tracker.odometry_jumps, f"The pose in {fixed!r} jumped"
+        )
+        if len(self._image_ids) > SPARE_IDS + 4 * len(rows):
+            kept = self._image_ids.keys() & tracker.predict(frame.stamp).ids.tolist()
+            self._image_ids = {each: self._image_ids[each] for each in kept}
+
+    def predict(self, alive: Tracks, stamp: float) -> Tracks3D:
+        """Those of the `alive` image tracks that have a position, at `stamp` seconds."""
+        placed = self.tracker.predict(stamp)
+        image_ids = np.array([self._image_ids.get(each, 0) for each in placed.ids.tolist()], int)
+        order = np.argsort(placed.unseen)  # of two with one image id, the newer counts
+        order = order[self._in_range(placed)[order]]
+        ids, first, rows = np.intersect1d(image_ids[order], alive.ids, return_indices=True)
+        names = (field.name for field in fields(placed) if field.name != "accepted")
+        columns = {name: getattr(placed, name)[order[first]] for name in names}
+        own = {name: getattr(alive, name)[rows] for name in ("scores", "confidences", "classes")}
+        return Tracks3D(**columns | own | {"ids": ids})
+
+    def _in_range(self, tracks: Tracks3D) -> np.ndarray:
+        ranges = np.hypot(*(tracks.boxes[:, :2] - self._origin).T)
+        return ranges <= self._options["ground.max_range"]

@@ -20,6 +20,7 @@ class Option(NamedTuple):
     unit: str = ""
     limits: tuple[float, float] | None = None
     live: bool = True  # False: it is read when the node is configured
+    read_only: bool = False  # it is read when the node starts
 
 
 SETTINGS = tuple(
@@ -114,6 +115,16 @@ OPTIONS = {
             (0.01, 3600),
         ),
         Option("prediction.horizon", 0.5, "How far ahead `predictions` looks.", "s", (0, 60)),
+        Option("prediction.path_horizon", 3.0, "The length of `track_paths`.", "s", (0.1, 20)),
+        Option(
+            "vehicle.frame",
+            "base_link",
+            "The vehicle's frame, x forward, for the time to collision.",
+            live=False,
+        ),
+        Option("vehicle.front", 3.7, "How far it reaches ahead of that frame.", "m", (0, 100)),
+        Option("vehicle.rear", 1.0, "How far it reaches behind that frame.", "m", (0, 100)),
+        Option("vehicle.width", 1.8, "Its width.", "m", (0, 100)),
     )
 }
 
@@ -130,6 +141,10 @@ def resolve(given: Mapping[str, Any], options: Mapping[str, Option] = OPTIONS) -
 def checked(option: Option, value: Any) -> Any:
     """The value as the option's type. People write 2 for 2.0, which ROS alone would refuse."""
     kind = type(option.default)
+    if kind is list and isinstance(option.default[0], str):
+        if isinstance(value, list | tuple) and all(isinstance(name, str) for name in value):
+            return list(value)
+        raise InputError(f"{option.name} must be a list of names, not {value!r}")
     if kind is list:
         is_pair = isinstance(value, Iterable) and len(value := list(value)) == 2
         if is_pair and all(type(side) in (int, float) and side >= 0 for side in value):
@@ -147,3 +162,8 @@ def checked(option: Option, value: Any) -> Any:
 def settings(values: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the values that are keywords of `Tracker.configure`."""
     return {setting.name: values[setting.name] for setting in SETTINGS}
+
+
+def tracker_keywords(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords, besides the preset, of `Tracker` and `Tracker3D`."""
+    return {"model": values["model"] or None, "backend": values["backend"], **settings(values)}

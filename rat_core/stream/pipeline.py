@@ -7,21 +7,41 @@ a node or a bag replay feeds it, and tells it the time.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Generic, Protocol, TypeVar
 
+import numpy as np
+
+from rat_core.formats.messages.cdr import Header
 from rat_core.formats.messages.markers import write_markers
-from rat_core.formats.messages.obstacles import Obstacles, write_detections_3d, write_point_cloud
+from rat_core.formats.messages.obstacles import (
+    Obstacles,
+    write_detections_3d,
+    write_paths,
+    write_point_cloud,
+)
+from rat_core.geometry.forecast import Vehicle
+from rat_core.runtime.backend import absence
+from rat_core.runtime.names import parse_backend
 from rat_core.stream.camera import CameraSensor
 from rat_core.stream.detections import DetectionFrame
 from rat_core.stream.status import Status
 from rat_core.stream.transforms import TransformBuffer
+from rat_core.tracking.fusion.report import Tracks3D
+from rat_core.tracking.tracker import Tracker
+from rat_core.tracking.tracker3d import Tracker3D
 
 METRIC_WRITERS = {
     "tracks_3d": write_detections_3d,
     "track_points": write_point_cloud,
+    "track_paths": write_paths,
     "track_markers": write_markers,
 }
 COAST_PERIOD_NS = 100_000_000
+SPEED_STEP = 0.1  # s over which the vehicle's velocity is measured
+MAX_SPEED_CHANGE = 3.0  # m/s from one such step to the next; more is a jump of the odometry
+UNTRACKED = "detections keep coming, and none has become a track"
+
+Sensor = TypeVar("Sensor", bound=CameraSensor)
 
 
 class Outputs(Protocol):
@@ -33,7 +53,7 @@ class Outputs(Protocol):
         """Send the message that `serialise` makes, which may be called later on another thread."""
 
 
-class Pipeline(ABC):
+class Pipeline(ABC, Generic[Sensor]):
     """Tracks the frames of some sensors, and publishes the result.
 
     Args:
@@ -46,18 +66,25 @@ class Pipeline(ABC):
         transforms: Takes TF's messages.
         highest_id: Of the tracks so far.
         coast_due_ns: The ROS time from which `coast` has something to publish, if it will.
+        period_ns: Of the outputs; 0 if they answer each input.
     """
+
+    tracker: Tracker | Tracker3D
+    period_ns = 0
 
     def __init__(self, options: Mapping[str, Any], outputs: Outputs, status: Status) -> None:
         self.options, self.outputs, self.status = options, outputs, status
-        self.sensors: list[CameraSensor] = []
+        self.sensors: list[Sensor] = []
         self.transforms = TransformBuffer(status)
         self.highest_id = 0
         self.coast_due_ns: int | None = None
         self._latest: DetectionFrame | None = None  # of the frames that were tracked
+        self._seen_ids = np.zeros(0, int)  # the tracks that the tracker reported for it
+        self._unknown_since: float | None = None  # the first frame in a row with no metric output
+        self._writers = METRIC_WRITERS
 
     @abstractmethod
-    def process(self, sensor: CameraSensor, frame: DetectionFrame) -> object | None:
+    def process(self, sensor: Sensor, frame: DetectionFrame) -> object | None:
         """Track a frame and publish the result. Returns None if its stamp is late or repeated."""
 
     @abstractmethod
@@ -72,21 +99,33 @@ class Pipeline(ABC):
     def reset(self) -> None:
         """Forget the tracks and the time."""
 
-    @abstractmethod
     def check(self, now_ns: int) -> dict[str, Any]:
-        """Bring `status` up to date, and return the values for the diagnostics."""
+        """Bring each status up to date, and return the values for the diagnostics."""
+        tracker, counters = self.tracker, self.tracker.counters
+        if tracker.fallback:
+            self.status.warn("fallback", f"A network is on the CPU: {tracker.fallback}")
+        return {
+            "backend": tracker.backend,
+            "fallback": tracker.fallback or "",
+            "merged_rows": counters.merged_rows,
+            "clock_restarts": counters.clock_restarts,
+        }
 
-    @abstractmethod
     def describe(self) -> str:
         """What does the tracking and where it runs, for the log."""
+        is_auto = parse_backend(self.options["backend"])[0] == "auto"
+        reason = self.tracker.fallback or (is_auto and absence("tensorrt"))
+        text = f"the preset {self.options['preset']} on {self.tracker.backend}"
+        return f"{text} ({reason})" if reason else text
 
     @property
     def has_metric_subscribers(self) -> bool:
-        return any(map(self.outputs.has_subscribers, METRIC_WRITERS))
+        return any(map(self.outputs.has_subscribers, self._writers))
 
     @property
+    @abstractmethod
     def needs_tf(self) -> bool:
-        return self.has_metric_subscribers or any(s.needs_ego_motion for s in self.sensors)
+        """Whether to subscribe to /tf."""
 
     def coast(self, now_ns: int) -> None:
         """Publish predictions if no frame has been tracked for a while, until no track is left."""
@@ -95,19 +134,71 @@ class Pipeline(ABC):
             return
         quiet_ns = (now_ns - frame.received_ns) // COAST_PERIOD_NS * COAST_PERIOD_NS
         obstacles = self.predict(frame.stamp + quiet_ns / 1e9, frame.stamp_ns + quiet_ns)
-        self._publish_obstacles(obstacles, frame.received_ns + quiet_ns + COAST_PERIOD_NS)
+        self._publish_obstacles(obstacles._replace(seen_ids=np.zeros(0, int)))
+        next_ns = frame.received_ns + quiet_ns + COAST_PERIOD_NS
+        self.coast_due_ns = next_ns if len(obstacles.tracks) else None
 
-    def _publish_frame(self, frame: DetectionFrame, obstacles: Obstacles, is_clear: bool) -> None:
-        """Publish the metric outputs of a frame, and schedule coasting from it."""
+    @property
+    def _coast_after_ns(self) -> int:
         periods = -(-round(self.options["ground.coast_after"] * 1e9) // COAST_PERIOD_NS)
-        self._publish_obstacles(obstacles, frame.received_ns + periods * COAST_PERIOD_NS, is_clear)
+        return periods * COAST_PERIOD_NS
 
-    def _publish_obstacles(
-        self, obstacles: Obstacles, next_ns: int, is_clear: bool = False
-    ) -> None:
+    def _publish_frame(self, frame: DetectionFrame, doubt: str | None) -> None:
+        """Publish the metric outputs at a frame's time, and schedule coasting from it.
+
+        `doubt` is why having no tracks would not show a clear road, or None if it would.
+        """
+        obstacles = self.predict(frame.stamp, frame.stamp_ns)
+        self._publish_obstacles(obstacles, is_clear=doubt is None)
+        has_tracks = len(obstacles.tracks) > 0
+        self.coast_due_ns = frame.received_ns + self._coast_after_ns if has_tracks else None
+        self._report_unknown(frame.stamp, None if has_tracks else doubt)
+
+    def _publish_obstacles(self, obstacles: Obstacles, is_clear: bool = False) -> None:
         """No obstacles are published only if `is_clear`: a sensor looked and saw nothing."""
-        self.coast_due_ns = next_ns if len(obstacles.ids) else None
-        if len(obstacles.ids) or is_clear:
-            for topic, write in METRIC_WRITERS.items():
+        if len(obstacles.tracks) or is_clear:
+            for topic, write in self._writers.items():
                 if self.outputs.has_subscribers(topic):
+                    if write is write_point_cloud:
+                        obstacles = obstacles._replace(vehicle=self._vehicle(obstacles.header))
                     self.outputs.publish(topic, partial(write, obstacles))
+
+    def _report_unknown(self, stamp: float, doubt: str | None) -> None:
+        """Make it an error if the metric outputs have been withheld for long."""
+        if doubt is None:
+            self._unknown_since = None
+            self.status.clear("unknown")
+        elif self._unknown_since is None:
+            self._unknown_since = stamp
+        elif abs(stamp - self._unknown_since) > self.options["input.silence_timeout"]:
+            self.status.error("unknown", f"No metric output: {doubt}")
+
+    def _forget_outputs(self) -> None:
+        self._latest = self.coast_due_ns = self._unknown_since = None
+        self.status.clear("pose", "unknown")
+
+    def _obstacles(self, header: Header, tracks: Tracks3D) -> Obstacles:
+        return Obstacles(header, tracks, self._seen_ids, self.options["prediction.path_horizon"])
+
+    def _vehicle(self, header: Header) -> Vehicle | None:
+        """Its footprint and velocity at the header's time and in its frame, if TF says."""
+        front, rear, width = (self.options[f"vehicle.{n}"] for n in ("front", "rear", "width"))
+        poses = []
+        for stamp in header.seconds - SPEED_STEP * np.arange(4):
+            pose = self.transforms.lookup(header.frame_id, self.options["vehicle.frame"], stamp)
+            if pose is None:
+                break
+            poses.append(pose)
+        if len(poses) < 2:
+            return None
+        centres = np.array(poses)[:, :2] @ ((front - rear) / 2, 0, 0, 1)
+        steps = (centres[:-1] - centres[1:]) / SPEED_STEP
+        usual = np.median(steps, axis=0)
+        velocity = steps[0] if np.hypot(*(steps[0] - usual)) < MAX_SPEED_CHANGE else usual
+        yaw = np.arctan2(poses[0][1, 0], poses[0][0, 0])
+        return Vehicle(centres[0], (front + rear, width), yaw, velocity)
+
+    @staticmethod
+    def _warm_up(tracker: Tracker3D) -> None:
+        """Compile the writer's kernel, or load it from the cache."""
+        write_detections_3d(Obstacles(Header(0), tracker.predict(0), np.zeros(0, int)))

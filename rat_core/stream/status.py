@@ -22,7 +22,7 @@ class Problem(NamedTuple):
 class Status:
     """What has been counted and what has gone wrong.
 
-    Args:
+    Attributes:
         log: Called when a problem starts, and not again while it goes on.
     """
 
@@ -30,7 +30,7 @@ class Status:
         self.counts: Counter[str] = Counter()
         self.problems: dict[str, Problem] = {}  # of every kind so far
         self._cleared: set[str] = set()
-        self._log = log
+        self.log = log
 
     def warn(self, kind: str, text: str, *, is_error: bool = False) -> None:
         """Report a problem. A warning lapses by itself; an error lasts until it is cleared."""
@@ -39,7 +39,7 @@ class Status:
         self.problems[kind] = Problem(printable(text), is_error, occurrences, now)
         self._cleared.discard(kind)
         if before is None or now - before.time > WARNING_LIFETIME:
-            self._log(self.problems[kind])
+            self.log(self.problems[kind])
 
     def error(self, kind: str, text: str) -> None:
         """Report a problem that leaves an output silent."""

@@ -16,9 +16,9 @@ class TransformBuffer(PoseTree):
         self._status = status
         self._watched: set[bytes] = set()  # frames; until there is one, every link is kept
 
-    def watch(self, *frames: str) -> None:
+    def watch(self, *frames: str, only_if_watching: bool = False) -> None:
         """Keep the links from these frames up to their roots."""
-        for frame in frames:
+        for frame in frames if self._watched or not only_if_watching else ():
             if frame.encode() not in self._watched:
                 self._watched.update(map(str.encode, self.ancestry(frame)))
 

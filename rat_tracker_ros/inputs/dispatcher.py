@@ -14,6 +14,7 @@ from rat_tracker_ros.outputs.diagnostics import Diagnostics
 from rat_tracker_ros.outputs.publishers import Publishers
 
 TIME_SLICE = 0.02  # seconds of work on the queues before services and timers get theirs
+SHORTEST_WAIT_NS = 1_000_000
 
 
 class Dispatcher:
@@ -23,7 +24,7 @@ class Dispatcher:
         self, node: Node, pipeline: Pipeline, publishers: Publishers, diagnostics: Diagnostics
     ) -> None:
         self._node, self._pipeline = node, pipeline
-        self._publishers, self._diagnostics = publishers, diagnostics
+        self._publishers, self._clock = publishers, node.get_clock()
         self._received: Counter[str] = Counter()
         self._resume = node.create_guard_condition(self._work)
         self._coasting = node.create_timer(COAST_PERIOD_NS / 1e9, self._coast)
@@ -39,7 +40,7 @@ class Dispatcher:
         for each in self.inputs:
             each.refresh()
         self._tf.refresh(self._pipeline.needs_tf)
-        return self._pipeline.check(self._node.get_clock().now().nanoseconds)
+        return self._pipeline.check(self._clock.now().nanoseconds)
 
     def progress(self) -> dict[str, Any]:
         """Do what is due, and say how far the node has got."""
@@ -48,7 +49,7 @@ class Dispatcher:
         return {
             "received": self._received,
             "waiting": self._waiting,
-            "clock_ns": self._node.get_clock().now().nanoseconds,
+            "clock_ns": self._clock.now().nanoseconds,
             "coast_due_ns": self._pipeline.coast_due_ns,
         }
 
@@ -82,21 +83,34 @@ class Dispatcher:
             frame, arrived = ready
             if self._tf.is_open:
                 self._tf.drain()
-                source.info.drain()
+                source.drain_calibration()
             if pipeline.process(source.sensor, frame) is not None:
-                self._diagnostics.count_answer(arrived, self._publishers.answered_at)
+                answered = self._publishers.answered_at
+                for monitor in source.monitors:
+                    monitor.count_answer(
+                        arrived, answered if answered > arrived else time.monotonic()
+                    )
                 if pipeline.coast_due_ns is not None:
-                    self._coasting.reset()
+                    self._schedule(pipeline.coast_due_ns)
         except InputError as error:
-            pipeline.status.counts["refused"] += 1
-            pipeline.status.warn("refused", f"Input refused: {error}")
+            source.sensor.status.counts["refused"] += 1
+            source.sensor.status.warn("refused", f"Input refused: {error}")
         if not self._tf.is_open and pipeline.needs_tf:
             self._tf.refresh(is_needed=True)
         source.detections.drain()
         return True
 
     def _coast(self) -> None:
-        if not self._waiting:
-            self._pipeline.coast(self._node.get_clock().now().nanoseconds)
-        if self._pipeline.coast_due_ns is None:
+        pipeline = self._pipeline
+        if pipeline.period_ns or not self._waiting:
+            self._tf.drain()
+            pipeline.coast(self._clock.now().nanoseconds)
+        if pipeline.coast_due_ns is None:
             self._coasting.cancel()
+        else:
+            self._schedule(pipeline.coast_due_ns)
+
+    def _schedule(self, due_ns: int) -> None:
+        wait_ns = min(due_ns - self._clock.now().nanoseconds, 10**9)
+        self._coasting.timer_period_ns = max(wait_ns, SHORTEST_WAIT_NS)
+        self._coasting.reset()

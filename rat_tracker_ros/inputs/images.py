@@ -35,12 +35,18 @@ class ImageSubscription:
         node: The node.
         receive: Gets "image" or "image/compressed", by the message's type, and its bytes.
         on_arrival: Follows each `receive` that the executor starts.
+        topic: The name of `image`.
     """
 
     def __init__(
-        self, node: Node, receive: Callable[[str, bytes], None], on_arrival: Callable[[], None]
+        self,
+        node: Node,
+        receive: Callable[[str, bytes], None],
+        on_arrival: Callable[[], None],
+        topic: str = "image",
     ) -> None:
         self._node, self._receive, self._on_arrival = node, receive, on_arrival
+        self._topic = topic
         self.subscription = self._open(*self._source())
 
     def refresh(self) -> None:
@@ -59,8 +65,8 @@ class ImageSubscription:
 
     def _source(self) -> tuple[type, str]:
         """Raw images where there is a choice: they cost neither end any compression."""
-        for topic in ("image", self._node.resolve_topic_name("image") + "/compressed"):
+        for topic in (self._topic, self._node.resolve_topic_name(self._topic) + "/compressed"):
             if offers := self._node.get_publishers_info_by_topic(topic):
                 is_compressed = offers[0].topic_type == type_name(CompressedImage)
                 return CompressedImage if is_compressed else Image, topic
-        return Image, "image"
+        return Image, self._topic

@@ -28,17 +28,17 @@ class MessageQueue:
 
     def add(self, arrival: Arrival) -> None:
         if len(self._waiting) >= MAX_MESSAGES or self._bytes >= MAX_BYTES:
-            self._skip_all_but(0)
+            self.skip_all_but(0)
         self._waiting.append(arrival)
         self._bytes += len(arrival.data)
 
     def take(self, stale_before: float) -> Arrival:
         """The oldest message, or the newest if the oldest came before that monotonic time."""
         if self._waiting[0].monotonic < stale_before:
-            self._skip_all_but(1)
+            self.skip_all_but(1)
         return self._pop()
 
-    def _skip_all_but(self, count: int) -> None:
+    def skip_all_but(self, count: int) -> None:
         while len(self._waiting) > count:
             self._pop()
             self.skipped += 1

@@ -10,13 +10,13 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy
 from rclpy.subscription import Subscription
 from sensor_msgs.msg import CameraInfo, Image
-from vision_msgs.msg import Detection2DArray
 
+from rat_core.formats.messages.types import METRIC_BOX_TYPES
 from rat_core.stream.camera import CameraSensor
 from rat_core.stream.detections import DetectionFrame
 from rat_tracker_ros.inputs.images import DEPTH, ImageSubscription
 from rat_tracker_ros.inputs.queue import MAX_MESSAGES, Arrival, MessageQueue
-from rat_tracker_ros.inputs.subscription import AnyQosSubscription, latched
+from rat_tracker_ros.inputs.subscription import AnyQosSubscription, latched, message_class
 from rat_tracker_ros.outputs.diagnostics import Diagnostics
 
 
@@ -27,7 +27,7 @@ class SensorInput:
         node: The node.
         sensor: Gets the messages.
         diagnostics: Gets the arrivals and the problems.
-        received: Counts the messages of each input.
+        received: Counts the messages of each topic.
         wake: Called when a frame may have become ready.
     """
 
@@ -41,29 +41,25 @@ class SensorInput:
     ) -> None:
         self.sensor, self.queue = sensor, MessageQueue()
         self.held: tuple[DetectionFrame, float] | None = None  # its image is on its way
-        self._node, self._diagnostics, self._received = node, diagnostics, received
-        self._clock, self._status = node.get_clock(), diagnostics.status
+        self._node, self._received, self._wake = node, received, wake
+        self._monitor = diagnostics.monitor_of(sensor)
+        self._monitor.restart_timeouts()
+        self.monitors = {self._monitor, diagnostics}  # the sensor's and the node's, if they differ
+        self._clock, self._status = node.get_clock(), sensor.status
         self._deadline = node.create_timer(1.0, wake, clock=Clock(clock_type=ClockType.STEADY_TIME))
         self._deadline.cancel()
 
-        self._images = None
-        if sensor.options["camera.use_images"]:
-            self._images = ImageSubscription(node, self._receive, wake)
-        embeddings, info = (partial(self._receive, name) for name in ("embeddings", "camera_info"))
-        self._embeddings = AnyQosSubscription(
-            node, Image, "embeddings", embeddings, depth=DEPTH, on_arrival=wake
-        )
-        self.info = AnyQosSubscription(node, CameraInfo, "camera_info", info, depth=DEPTH)
+        self._images: ImageSubscription | None = None
+        self._others: dict[str, AnyQosSubscription] = {}  # of a camera
         self._latched_info: Subscription | None = None
-        self.detections = AnyQosSubscription(
-            node,
-            Detection2DArray,
-            "detections",
-            self._enqueue,
-            depth=MAX_MESSAGES,
-            on_arrival=wake,
-            on_lost=self._on_lost,
-        )
+        self._uninstalled: str | None = None  # a sentence on the type that is published
+        kind, self._is_camera = self._recognise()
+        self._follow_camera()
+        self.detections = self._subscribe(kind)
+
+    def drain_calibration(self) -> None:
+        if info := self._others.get("camera_info"):
+            info.drain()
 
     def next_frame(self) -> tuple[DetectionFrame, float] | None:
         """The next frame that is ready, and the monotonic time at which it arrived.
@@ -81,7 +77,7 @@ class SensorInput:
                 self._status.counts["skipped"] += self.queue.skipped
                 self.queue.skipped = 0
                 self._status.warn("skipped", "Overloaded: skipping to the newest input")
-            frame = self.sensor.detections.read(data, time_ns)
+            frame = self.sensor.read(data, time_ns)
         else:
             return None
         if self.sensor.expects_more(frame):
@@ -97,20 +93,27 @@ class SensorInput:
 
     def refresh(self) -> None:
         """Follow the publishers that have come and gone, and report on the input."""
-        for subscription in (self.detections, self._embeddings, self.info, self._images):
+        kind, self._is_camera = self._recognise()
+        self._follow_camera()
+        if kind != self.sensor.detections.kind:
+            self.detections.close()
+            self.queue.skip_all_but(0)
+            self.detections = self._subscribe(kind)
+        for subscription in (self.detections, *self._others.values(), self._images):
             if subscription:
                 subscription.refresh()
+        self.detections.wrong_type = self._uninstalled or self.detections.wrong_type
         for subscription in self._optional:
             if subscription.wrong_type:
                 self._status.warn(f"type of {subscription.topic}", subscription.wrong_type)
-        self._diagnostics.check_input(self.detections, self.sensor.options["input.silence_timeout"])
+        self._monitor.check_input(self.detections, self.sensor.options["input.silence_timeout"])
         # A calibration that was published once, before this node started, must be asked for.
-        if not self.sensor.is_calibrated and self._latched_info is None:
-            offers = self._node.get_publishers_info_by_topic(self.info.topic)
+        if self._others and not self.sensor.is_calibrated and self._latched_info is None:
+            offers = self._node.get_publishers_info_by_topic(self.sensor.topics["camera_info"])
             if any(o.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for o in offers):
                 receive = partial(self._receive, "camera_info")
                 self._latched_info = self._node.create_subscription(
-                    CameraInfo, self.info.topic, receive, latched(1), raw=True
+                    CameraInfo, self.sensor.topics["camera_info"], receive, latched(1), raw=True
                 )
 
     def close(self) -> None:
@@ -122,17 +125,67 @@ class SensorInput:
 
     @property
     def _optional(self) -> list[AnyQosSubscription]:
-        return [self._embeddings, self.info, *([self._images.subscription] if self._images else [])]
+        return [*self._others.values(), *([self._images.subscription] if self._images else [])]
 
-    def _receive(self, topic: str, data: bytes) -> None:
-        self._received[topic] += 1
-        self.sensor.receive(topic, data, self._clock.now().nanoseconds)
+    def _recognise(self) -> tuple[str, bool]:
+        """The type to read the detections as, and whether they may need a camera's topics."""
+        sensor, current = self.sensor, self.sensor.detections.kind
+        offers = self._node.get_publishers_info_by_topic(sensor.topics["detections"])
+        offered, self._uninstalled = {offer.topic_type for offer in offers}, None
+        for kind in (kind for kind in (current, *sensor.types) if kind in offered):
+            try:
+                message_class(kind)
+            except ImportError:
+                self._uninstalled = f"The input is {kind}; install and source that package"
+            else:
+                return kind, kind not in METRIC_BOX_TYPES or not sensor.name
+        return current, True
+
+    def _subscribe(self, kind: str) -> AnyQosSubscription:
+        self.sensor.detections.expect(kind)
+        return AnyQosSubscription(
+            self._node,
+            message_class(kind),
+            self.sensor.topics["detections"],
+            self._enqueue,
+            depth=MAX_MESSAGES,
+            on_arrival=self._wake,
+            on_lost=self._on_lost,
+        )
+
+    def _follow_camera(self) -> None:
+        """Open or close a camera's other topics. Each costs the executor time for every message."""
+        topics = self.sensor.topics
+        if not self._is_camera:
+            for subscription in self._optional:
+                subscription.close()
+            self._images, self._others = None, {}
+        elif not self._others:
+            if self.sensor.options["camera.use_images"]:
+                self._images = ImageSubscription(
+                    self._node, self._receive, self._wake, topics["image"]
+                )
+            for name in topics.keys() - {"detections", "image"}:
+                self._others[name] = AnyQosSubscription(
+                    self._node,
+                    CameraInfo if name == "camera_info" else Image,
+                    topics[name],
+                    partial(self._receive, name),
+                    depth=DEPTH,
+                    on_arrival=self._wake,
+                )
+
+    def _receive(self, name: str, data: bytes) -> None:
+        base, slash, transport = name.partition("/")
+        self._received[self.sensor.topics[base] + slash + transport] += 1
+        self.sensor.receive(name, data, self._clock.now().nanoseconds)
 
     def _enqueue(self, data: bytes) -> None:
         arrival = Arrival(data, self._clock.now().nanoseconds, time.monotonic())
         self.queue.add(arrival)
-        self._received["detections"] += 1
-        self._diagnostics.count_arrival(arrival.monotonic)
+        self._received[self.sensor.topics["detections"]] += 1
+        for monitor in self.monitors:
+            monitor.count_arrival(arrival.monotonic)
 
     def _on_lost(self, count: int) -> None:
         self._status.counts["lost_in_transport"] += count

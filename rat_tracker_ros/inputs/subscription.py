@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
@@ -38,6 +39,12 @@ def latched(depth: int) -> QoSProfile:
 def type_name(message_type: type) -> str:
     """Such as sensor_msgs/msg/Image."""
     return f"{message_type.__module__.partition('.')[0]}/msg/{message_type.__name__}"
+
+
+def message_class(name: str) -> type:
+    """The class of a type such as yolo_msgs/msg/Detection. `ImportError` if it is not installed."""
+    package, _, short_name = name.split("/")
+    return getattr(import_module(f"{package}.msg"), short_name)
 
 
 class _NeverExecuted(MutuallyExclusiveCallbackGroup):

@@ -23,6 +23,7 @@ OUTPUTS = {
     "predictions": (Detection2DArray, 100),
     "tracks_3d": (Detection3DArray, 100),
     "track_points": (PointCloud2, 100),
+    "track_paths": (PointCloud2, 100),
     "track_markers": (MarkerArray, 10),
     "debug_image": (Image, 2),
 }

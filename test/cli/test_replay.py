@@ -406,3 +406,32 @@ def test_two_cameras_on_one_topic_are_named(tmp_path, replay):
     record(tmp_path / "drive", stream("/detections"), rear)
     assert "'camera' and 'behind'" in " ".join(only_bag(replay("drive", "-o", "out"))["warnings"])
     assert {answer.header.frame_id for answer in tracks_in(tmp_path / "out")} == {"camera"}
+
+
+def test_a_rigs_bag_is_fused_and_scored_as_the_rig_is(rat, camera_rig, tmp_path):
+    bag, tracked, config = tmp_path / "bag", tmp_path / "tracked", tmp_path / "fusion.yaml"
+    assert (
+        rat("convert", camera_rig, bag).code
+        == rat("track", camera_rig, "-o", tmp_path / "r").code
+        == 0
+    )
+    expected = rat("evaluate", camera_rig, tmp_path / "r", "--json").json
+    report = rat("replay", bag, "-o", tracked, "--json").json
+    assert report["combined"] == pytest.approx(expected["combined"], abs=0.05)
+    assert report["bags"]["bag"]["statistics"]["tracks"] == 2
+
+    config.write_text(
+        "/**:\n  ros__parameters:\n    sensors: [detections_3d, gone]\n    first_id: 9\n"
+    )
+    result = rat("replay", bag, "-o", tracked, "--config", config)
+    assert "no detections on gone" in result.err
+    with BagReader(tracked) as result:
+        assert result.counts["/tracks_3d"] == 30
+    assert (
+        rat("replay", tracked, "--tracks", "tracks_3d", "--json").json["bags"]["tracked"][
+            "statistics"
+        ]["tracks"]
+        == 2
+    )
+    config.write_text("/**:\n  ros__parameters:\n    ground.fixed_frame: map\n")
+    assert "TF has no pose" in rat("replay", bag, "-o", tracked, "--config", config).err

@@ -76,26 +76,27 @@ class Robot:
         self.namespace = f"/test_{os.getpid()}_{next(_numbers)}"
         self.node = Node("robot", namespace=self.namespace)
         self.received = defaultdict(list)
-        self.process = None
+        self.process, self.name = None, "tracker"
         self.now = 1000.0  # the stamp of the last frame
         self._install, self._folder = install, folder
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self.node)
         self._publishers, self._subscriptions, self._clients = {}, {}, {}
 
-    def start(self, parameters=None, *, connect=True):
+    def start(self, parameters=None, *, connect=True, name="tracker"):
         """Run the installed node with the shipped parameter file, and then `parameters`."""
         from diagnostic_msgs.msg import DiagnosticArray
 
+        self.name = name
         overrides = self._folder / "overrides.yaml"
         values = {"use_sim_time": False, **(parameters or {})}
         overrides.write_text(yaml.safe_dump({"/**": {"ros__parameters": values}}))
         arguments = ["--ros-args", "-r", f"__ns:={self.namespace}"]
-        for file in (self._install.share / "config" / "tracker.yaml", overrides):
+        for file in (self._install.share / "config" / f"{name}.yaml", overrides):
             arguments += ["--params-file", file]
         for topic in ("tf", "tf_static", "clock", "diagnostics"):
             arguments += ["-r", f"/{topic}:={topic}"]
-        self.run(self._install.executable("tracker_node", *arguments))
+        self.run(self._install.executable(f"{name}_node", *arguments))
         self._subscribe("diagnostics", DiagnosticArray)
         if connect:
             self.connect()
@@ -147,10 +148,10 @@ class Robot:
     def publish(self, topic, message):
         self._publishers[topic].publish(message)
 
-    def listen(self, topic, *, raw=False):
+    def listen(self, topic, kind=None, *, raw=False):
         from rat_tracker_ros.outputs.publishers import OUTPUTS
 
-        self._subscribe(topic, OUTPUTS[topic][0], raw)
+        self._subscribe(topic, kind or OUTPUTS[topic][0], raw)
         self.wait(lambda: topic in self.progress().get("subscribed", ()))
         return self.received[topic]
 
@@ -166,7 +167,7 @@ class Robot:
 
     def call(self, service, kind, **fields):
         if service not in self._clients:
-            self._clients[service] = self.node.create_client(kind, f"tracker/{service}")
+            self._clients[service] = self.node.create_client(kind, f"{self.name}/{service}")
         self.wait(self._clients[service].service_is_ready)
         answers = {}  # by the time at which each was asked for
 
@@ -201,7 +202,7 @@ class Robot:
         for messages in self.received.values():
             messages.clear()
 
-    def diagnostics(self, condition=lambda values: True):
+    def diagnostics(self, condition=lambda values: True, sensor=None):
         """The first report from now on that meets the condition: its values, message and level."""
         reports = self.received["diagnostics"]
         since = self.node.get_clock().now().nanoseconds
@@ -209,7 +210,9 @@ class Robot:
         def latest():
             if not reports:
                 return None
-            stamp, (status,) = reports[-1].header.stamp, reports[-1].status
+            stamp, (status, *sensors) = reports[-1].header.stamp, reports[-1].status
+            if sensor:
+                (status,) = (each for each in sensors if each.name.endswith(f": {sensor}"))
             values = {pair.key: pair.value for pair in status.values}
             values |= {"message": status.message, "level": status.level}
             simulated = stamp.sec < 10**9

@@ -7,7 +7,7 @@ import pytest
 pytest.importorskip("launch_ros", reason="launch_ros is not installed")
 
 from rcl_interfaces.srv import GetParameters
-from vision_msgs.msg import Detection2DArray
+from vision_msgs.msg import Detection2DArray, Detection3DArray
 
 from rat_core.formats.bags.storage import DETECTIONS_TYPE, BagReader, BagWriter
 from rat_core.formats.messages.cdr import Header, write_detections
@@ -90,7 +90,9 @@ def test_a_parents_parameters_and_arguments_are_respected(install, new_robot, tm
     assert "config is mine" in robot.log
 
 
-@pytest.mark.parametrize("name", [*LIVE, "replay.launch.py"])
+@pytest.mark.parametrize(
+    "name", [*LIVE, "replay.launch.py", "fusion.launch.py", "autoware.launch.py"]
+)
 def test_a_config_that_does_not_exist_is_an_error(install, tmp_path, name):
     with BagWriter(tmp_path / "drive") as bag:
         bag.write("/detections", DETECTIONS_TYPE, 1, write_detections(Header(1), [A], [1], ["car"]))
@@ -125,3 +127,36 @@ def test_replay_records_an_answer_to_every_message(install, tmp_path):
     subprocess.run(launch(install, "replay.launch.py", bag=drive, output=result), check=True)
     with BagReader(result) as bag:
         assert len(list(bag.messages(["/tracks"]))) == 1000
+
+
+def test_the_fusion_node_takes_its_topics_and_its_files_sensors(install, new_robot, tmp_path):
+    robot, config = new_robot, tmp_path / "fusion.yaml"
+    config.write_text("/**/fusion:\n  ros__parameters:\n    sensors: [detections_3d, roof/radar]\n")
+    arguments = {"detections_3d": "lidar", "tracks_3d": "objects", "config": config}
+    robot.run(launch(install, "fusion.launch.py", namespace=robot.namespace, **arguments))
+    answers = []
+    robot.node.create_subscription(Detection3DArray, "objects", answers.append, 10)
+    for topic in ("lidar", "roof/radar"):
+        robot.advertise(topic, Detection3DArray)
+    empty = lambda: Detection3DArray(header=robot.header(robot.tick(), "odom"))  # noqa: E731
+    robot.wait(lambda: robot.publish("lidar", empty()) or answers)
+    assert robot.stop() == 0 and "finished cleanly" in robot.log
+
+
+def test_autowares_topics_and_frame_stay_under_a_users_file(install, new_robot, tmp_path):
+    messages = pytest.importorskip("autoware_perception_msgs.msg")
+    robot, config, answers = new_robot, tmp_path / "mine.yaml", []
+    config.write_text("/**:\n  ros__parameters:\n    first_id: 42\n")
+    robot.run(launch(install, "autoware.launch.py", namespace=robot.namespace, config=config))
+    topic = "/perception/object_recognition/{}/objects".format
+    robot.node.create_subscription(messages.TrackedObjects, topic("tracking"), answers.append, 1)
+    robot.advertise(topic("detection"), messages.DetectedObjects)
+
+    def tracked():
+        objects = [messages.DetectedObject(existence_probability=0.9)]
+        header = robot.header(robot.tick(), "map")
+        robot.publish(topic("detection"), messages.DetectedObjects(header=header, objects=objects))
+        return answers
+
+    assert robot.wait(tracked)[0].header.frame_id == "map"
+    assert answers[0].objects[0].object_id.uuid[0] == 42

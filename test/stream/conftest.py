@@ -16,7 +16,7 @@ class Stream:
             resolve({"preset": "bytetrack", **dict(parameters)}), self, Status()
         )
         (self.sensor,) = self.pipeline.sensors
-        self.read = self.sensor.detections.read
+        self.read = self.sensor.read
 
     def has_subscribers(self, topic):
         return topic in self.topics

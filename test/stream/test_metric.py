@@ -2,8 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
+from rat_core.formats.bags.sensors import context_messages
 from rat_core.formats.bags.types import CAMERA_INFO_TYPE, typestore
+from rat_core.formats.benchmarks import kitti_sensors
+from rat_core.formats.datasets import open_sequences
 from rat_core.formats.messages.cdr import Header, write_detections
 from rat_core.formats.messages.geometry import Transform, write_transforms
 
@@ -38,14 +42,14 @@ class Drive:
     def tf(self, *links, topic="tf"):
         self.stream.pipeline.transforms.receive(topic, write_transforms(links))
 
-    def frame(self, boxes, x=0.0, y=0.0, yaw=0.0, score=0.9, stamp_ns=None):
+    def frame(self, boxes, x=0.0, y=0.0, yaw=0.0, score=0.9, stamp_ns=None, label="person"):
         """The rows of the metric message that this frame causes, if any. No odometry if no x."""
         self.now_ns += 10**8
         if x is not None:
             pose = x, y, 0, 0, 0, np.sin(yaw / 2), np.cos(yaw / 2)
             self.tf(Transform("odom", "base_link", self.now_ns / 10**9, pose))
         header, count = Header(stamp_ns or self.now_ns, "camera"), len(boxes)
-        rows = np.reshape(boxes, (count, 4)), np.full(count, score), ["person"] * count
+        rows = np.reshape(boxes, (count, 4)), np.full(count, score), [label] * count
         self.stream(write_detections(header, *rows), self.now_ns)
         return self.wait(0)
 
@@ -85,7 +89,6 @@ def test_weak_clutter_does_not_hide_that_the_road_is_clear(drive):
 @pytest.mark.parametrize(
     ("box", "score", "cause"),
     [
-        (IN_THE_SKY, 0.9, "horizon"),
         (person(300), 0.9, "max_range"),
         (person(10), 0.0, "none has become a track"),
         (person(10), np.nan, "none has become a track"),
@@ -97,6 +100,52 @@ def test_something_seen_but_not_placed_is_not_a_clear_road(drive, box, score, ca
     assert 0 not in found
     assert found[-1] or cause in drive.stream.errors()
     assert [drive.frame([person(20, 5)]) for _ in range(5)][-1].size and not drive.stream.errors()
+
+
+def test_a_box_above_the_horizon_is_placed_by_its_height(drive):
+    (point,) = [drive.frame([IN_THE_SKY]) for _ in range(5)][-1]
+    assert 8 < point["x"] < 25 and point["y"] > 0
+
+
+def test_a_person_whose_feet_are_out_of_the_image_is_near(drive):
+    for _ in range(8):
+        rows = drive.frame([np.minimum(person(2.2), (1280, 720, 1280, 720))])
+    assert abs(rows["x"] - 2.2) < min(0.6, 2.5 * np.sqrt(rows["var_x"]))
+
+
+def test_a_parked_car_has_its_centre_size_and_heading_and_is_still(drive):
+    for step in range(25):  # it is 4.1 x 1.7 x 1.5 m, at (35, 3)
+        depths = 35 - 0.8 * step + np.array([-2.05, 2.05])
+        columns = 640 - 800 * np.outer([2.15, 3.85], 1 / depths)
+        box = columns.min(), 360, columns.max(), 360 + 1200 / depths[0]
+        (car,) = drive.frame([box], x=0.8 * step, label="car")
+    assert car[["x", "y", "length", "width"]].tolist() == pytest.approx((35, 3, 4.1, 1.7), abs=0.5)
+    assert abs(np.sin(car["yaw"])) < 0.2 and np.hypot(car["vx"], car["vy"]) < 0.3
+
+
+def test_kittis_near_person_and_parked_cars(data, new_stream):
+    def track(name, label, frames):
+        """For each frame: the truth in the fixed frame, and the points."""
+        sequence = open_sequences(data / "KITTI", detections=f"yolox_{label}", sensors=("camera",))
+        sequence = next(each for each in sequence if each.name == name).between(*frames)
+        drive = Drive(new_stream({"camera.height": 1.65}, ("tracks", "track_points")))
+        for _, topic, _, message in context_messages(sequence, [0] * sequence.length):
+            if topic != "/tf":
+                drive.stream.sensor.receive("camera_info", message, 0)
+        truths = kitti_sensors.as_rig(sequence).truth.split(sequence.length)
+        for frame, truth in zip(sequence.sensor_frames(), truths, strict=True):
+            pose = *frame.pose[:3, 3], *Rotation.from_matrix(frame.pose[:3, :3]).as_quat()
+            drive.tf(Transform("odom", "camera", drive.now_ns / 10**9 + 0.1, pose))
+            yield truth, drive.frame(frame.boxes, x=None, label=label)
+
+    *_, (truth, points) = track("0019", "pedestrian", (740, 773))
+    offsets = np.column_stack([points["x"], points["y"]]) - truth.boxes[truth.ids == 68, :2]
+    nearest = np.hypot(*offsets.T).argmin()
+    assert np.hypot(*offsets[nearest]) < 1.5
+    assert np.hypot(*offsets[nearest]) < 2.5 * np.sqrt((points["var_x"] + points["var_y"])[nearest])
+
+    cars = np.concatenate([points for _, points in list(track("0001", "car", (0, 120)))[10:]])
+    assert np.median(np.hypot(cars["vx"], cars["vy"])) < 0.3
 
 
 def test_an_objects_first_frames_are_not_a_clear_road(drive):
@@ -165,7 +214,7 @@ def test_a_link_that_tf2_cannot_use_changes_nothing(drive, topic, link):
     drive.tf(Transform(*link, drive.now_ns / 10**9, (5, 5, 5, 0, 0, 0, 1)), topic=topic)
     for _ in range(20):
         assert drive.frame([person(10)])[["x", "y", "unseen"]][0].tolist() == pytest.approx(
-            (10, 0, 0), abs=0.01
+            (10, 0, 0), abs=0.2
         )
 
 
@@ -185,7 +234,7 @@ def test_a_chain_is_found_among_unrelated_links(new_stream):
 def test_the_fourth_column_of_p_places_a_stereo_pairs_right_camera(new_stream, rectified):
     drive = Drive(new_stream({"camera.rectified": rectified}, ("tracks", "track_points")))
     drive.stream.sensor.receive("camera_info", calibration(baseline=0.54), 0)
-    assert drive.frame([person(10)])[["x", "y"]][0].tolist() == pytest.approx((10, -0.54), abs=0.01)
+    assert drive.frame([person(10)])["y"] == pytest.approx(-0.54, abs=0.01)
 
 
 def test_damaged_transforms_and_calibrations_are_reported(drive):

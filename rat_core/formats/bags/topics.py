@@ -8,11 +8,13 @@ from rat_core.formats.bags.storage import BagReader
 from rat_core.formats.bags.types import (
     CAMERA_INFO_TYPE,
     COMPRESSED_IMAGE_TYPE,
+    DETECTIONS_3D_TYPE,
     DETECTIONS_TYPE,
     IMAGE_TYPE,
     TF_TYPE,
 )
 from rat_core.formats.messages.cdr import read_header
+from rat_core.formats.messages.types import IMAGE_BOX_TYPES, METRIC_BOX_TYPES
 
 # The topics that this package writes.
 DETECTIONS = "/detections"
@@ -53,6 +55,32 @@ def choose_detections(bag: BagReader, wanted: str | None = None) -> str:
     if wanted is not None or not bag.topics_of(DETECTIONS_TYPE):
         return bag.find_topic(DETECTIONS_TYPE, wanted)
     return _only(bag, detection_topics(bag), "detection", "--detections")
+
+
+def sensor_topics(bag: BagReader) -> list[str]:
+    """The topics of any type that may come from a detector, 3D boxes first."""
+    others = [kind for kind in IMAGE_BOX_TYPES if kind != DETECTIONS_TYPE]
+    topics = bag.topics_of(*METRIC_BOX_TYPES) + bag.topics_of(*others)
+    named = [t for t in topics if not (_TRUTH_NAME.search(f"/{t}") or _TRACKS_NAME.search(f"/{t}"))]
+    return named + detection_topics(bag)
+
+
+def choose_camera_detections(bag: BagReader, wanted: str | None = None) -> str:
+    """As `choose_detections`, but they may also be Autoware's or yolo_ros's."""
+    choices = [topic for topic in sensor_topics(bag) if bag.topics[topic] in IMAGE_BOX_TYPES]
+    if wanted and bag.topics.get(topic := f"/{wanted.lstrip('/')}") in IMAGE_BOX_TYPES:
+        return topic
+    if wanted or detection_topics(bag) or not choices:
+        return choose_detections(bag, wanted)
+    return _only(bag, choices, "detection", "--detections")
+
+
+def choose_truth_3d(bag: BagReader) -> str | None:
+    """The only `Detection3DArray` topic that is named like ground truth, if there is one."""
+    choices = [t for t in bag.topics_of(DETECTIONS_3D_TYPE) if _TRUTH_NAME.search(f"/{t}")]
+    if len(choices) > 1:
+        bag.warn(f"it is unclear which ground truth applies: {', '.join(choices)}")
+    return choices[0] if len(choices) == 1 else None
 
 
 def choose_tracks(bag: BagReader, wanted: str | None = None) -> str:

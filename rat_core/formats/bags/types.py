@@ -6,8 +6,9 @@ from rosbags.interfaces import Connection
 from rosbags.typesys import Stores, TypesysError, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-DETECTIONS_TYPE = "vision_msgs/msg/Detection2DArray"
-DETECTIONS_3D_TYPE = "vision_msgs/msg/Detection3DArray"
+from rat_core.formats.messages.types import DETECTIONS_3D_TYPE as DETECTIONS_3D_TYPE
+from rat_core.formats.messages.types import DETECTIONS_TYPE as DETECTIONS_TYPE
+
 IMAGE_TYPE = "sensor_msgs/msg/Image"
 COMPRESSED_IMAGE_TYPE = "sensor_msgs/msg/CompressedImage"
 CAMERA_INFO_TYPE = "sensor_msgs/msg/CameraInfo"

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rat_core.errors import InputError
-from rat_core.formats.messages.detection_kernels import ABSENT, read_rows, share_texts, write_rows
+from rat_core.formats.messages.detection_kernels import read_rows, write_rows
+from rat_core.formats.messages.field_kernels import ABSENT, share_texts
 
 MAX_DETECTIONS = 10_000
 MAX_FRAME_ID_BYTES = 1024  # it is repeated in every detection written
@@ -39,16 +40,20 @@ class Header(NamedTuple):
 
 
 class Detections(NamedTuple):
-    """One message, a row per detection."""
+    """One message, a row per detection. 3D boxes are (N, 7), as `Tracker3D` takes them."""
 
     header: Header
     boxes: np.ndarray  # (N, 4) x1, y1, x2, y2; a rotated box becomes the upright one around it
     scores: np.ndarray  # the best hypothesis's, or 1 where there is none
     classes: np.ndarray  # the best hypothesis's `class_id`, or None where there is none
     detection_stamp_ns: int  # the first stamp on a detection that is not zero, else zero
-    ids: np.ndarray | None  # each `Detection2D.id` as text, if asked for
-    rotations: np.ndarray | None  # (N, 3) width, height, theta of rotated boxes, else zeros
-    poses: np.ndarray  # (N,) where in the message's bytes the best hypothesis's pose is
+    ids: np.ndarray | None = None  # each detection's `id` as text, if asked for
+    rotations: np.ndarray | None = None  # (N, 3) width, height, theta of rotated boxes, else zeros
+    poses: np.ndarray = _NO_POSES  # (N,) where in the message's bytes the best hypothesis's pose is
+    quaternions: np.ndarray | None = None  # (N, 4) x, y, z, w of 3D boxes; None if none has one
+    velocities: np.ndarray | None = None  # (N, 2) m/s along the frame's axes, or NaN
+    positions: np.ndarray | None = None  # (N, 3) m, of image boxes' objects, or NaN
+    positions_frame: str = ""
 
 
 class Writer(bytearray):
@@ -104,15 +109,7 @@ def read_detections(
     data: bytes, limit: int = MAX_DETECTIONS, *, with_ids: bool = False
 ) -> Detections:
     """Parse a message. Damaged bytes, or more than `limit` detections, raise `InputError`."""
-    header, at = split_header(data)
-    at += -at % 4 + _UINT32.size
-    if at > len(data):
-        raise damaged()
-    (count,) = _UINT32.unpack_from(data, at - _UINT32.size)
-    if count > limit:
-        raise InputError(f"the message holds {count:,} detections; the limit is {limit:,}")
-    if count > len(data):
-        raise damaged()
+    header, count, at = split_array(data, limit)
 
     # Most bags from before Iron do not say which layout they hold, so take the one that fits.
     rows = read_rows(data, at, count, False)
@@ -126,9 +123,9 @@ def read_detections(
         header,
         boxes,
         scores,
-        _texts(data, labels),
+        texts(data, labels),
         stamp_ns,
-        _texts(data, ids) if with_ids else None,
+        texts(data, ids) if with_ids else None,
         rotations if is_rotated else None,
         poses,
     )
@@ -225,6 +222,20 @@ def split_header(data: bytes) -> tuple[Header, int]:
     return Header(seconds * 10**9 + nanoseconds, frame_id), end
 
 
+def split_array(data: bytes, limit: int) -> tuple[Header, int, int]:
+    """The header of an array of at most `limit` detections, their number, and their position."""
+    header, at = split_header(data)
+    at += -at % 4 + _UINT32.size
+    if at > len(data):
+        raise damaged()
+    (count,) = _UINT32.unpack_from(data, at - _UINT32.size)
+    if count > limit:
+        raise InputError(f"the message holds {count:,} detections; the limit is {limit:,}")
+    if count > len(data):
+        raise damaged()
+    return header, count, at
+
+
 def _is_end(data: bytes, at: int) -> bool:
     return 0 <= len(data) - at <= _MOST_PADDING
 
@@ -233,10 +244,11 @@ def damaged() -> InputError:
     return InputError("the message is damaged, cut short or of another type")
 
 
-def _texts(data: bytes, spans: np.ndarray) -> np.ndarray:
+def texts(data: bytes, spans: np.ndarray) -> np.ndarray:
+    """The strings (N,) at spans (N, 2) of a message; None where one is absent."""
     kept, choice = share_texts(data, spans)
-    texts = [
+    found = [
         None if start == ABSENT else data[start:stop].decode(errors=_ANY_BYTES)
         for start, stop in kept.tolist()
     ]
-    return np.array(texts, object)[choice]
+    return np.array(found, object)[choice]

@@ -11,6 +11,7 @@ from rat_core.formats.messages.cdr import Header, Reader, Writer, pack_header, p
 
 # OpenCV's type names say nothing of colour; drivers that use them mean OpenCV's usual order.
 _COLOUR_OF_TYPE = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8"}
+_DEPTH_TYPES = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
 
 
 class RawImage(NamedTuple):
@@ -86,6 +87,14 @@ def decode_matrix(data: bytes) -> np.ndarray:
     if image.encoding != "32FC1":
         raise InputError(f"the encoding is {image.encoding!r}, not '32FC1'")
     return _pixels(image, np.dtype(np.float32), 1)[..., 0].astype(np.float32)
+
+
+def decode_depth(data: bytes) -> np.ndarray:
+    """A depth `Image` (H, W), in integer millimetres or float metres as REP 118 has it."""
+    image = read_image(data)
+    if image.encoding not in _DEPTH_TYPES:
+        raise InputError(f"the encoding is {image.encoding!r}, not {' or '.join(_DEPTH_TYPES)}")
+    return _pixels(image, np.dtype(_DEPTH_TYPES[image.encoding]), 1)[..., 0]
 
 
 def write_image(header: Header, values: np.ndarray, encoding: str) -> bytes:

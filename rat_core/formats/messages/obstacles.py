@@ -1,87 +1,123 @@
-"""Tracks in metres as CDR bytes: a `Detection3DArray`, and a radar-like `PointCloud2`."""
+"""Tracks in metres as CDR bytes: a `Detection3DArray`, and `PointCloud2` tables for a planner."""
 
 import struct
+import zlib
+from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from rat_core.formats.messages.cdr import Header, Writer, pack_header, pack_stamp, pack_string
+from rat_core.formats.messages.cdr import PREAMBLE, Header, Writer, pack_header, pack_string
+from rat_core.formats.messages.labels import label_of
+from rat_core.formats.messages.object_kernels import write_rows_3d
+from rat_core.geometry.forecast import Paths, Vehicle, predicted_paths, times_to_collision
+from rat_core.tracking.fusion.report import Tracks3D
 
-UNKNOWN_VARIANCE = 1e6  # of the orientation, which one camera's boxes do not give
-HEIGHT_ERROR = 0.25  # of the centre's z, as a share of the height
-
-# Each covariance field's place in the matrix of x, y, vx, vy.
+# Each covariance field's place in the matrix of x, y, z, vx, vy, vz.
 COVARIANCE_FIELDS = {
     "var_x": (0, 0),
     "cov_xy": (0, 1),
     "var_y": (1, 1),
-    "var_vx": (2, 2),
-    "cov_vxvy": (2, 3),
-    "var_vy": (3, 3),
+    "var_vx": (3, 3),
+    "cov_vxvy": (3, 4),
+    "var_vy": (4, 4),
 }
-_FIELDS = ("x", "y", "z", "vx", "vy", "vz", "unseen", *COVARIANCE_FIELDS, "id")
-_POINT = np.dtype([(name, "<u4" if name == "id" else "<f4") for name in _FIELDS])
 _UINT32, _FLOAT32 = 6, 7  # sensor_msgs/PointField
 
 
 class Obstacles(NamedTuple):
-    """Tracks in metres and seconds, in the frame and at the time of `header`."""
+    """Tracks in metres, hidden ones too, in the frame and at the time of `header`."""
 
     header: Header
-    ids: np.ndarray  # (N,)
-    positions: np.ndarray  # (N, 3) on the ground
-    sizes: np.ndarray  # (N, 3) along x, y and z
-    velocities: np.ndarray  # (N, 2)
-    covariances: np.ndarray  # (N, 4, 4) of x, y, vx, vy
-    unseen: np.ndarray  # (N,) since the position was last measured
-    scores: np.ndarray  # (N,) of the latest detection
-    confidences: np.ndarray  # (N,) from 0 to 1
-    classes: np.ndarray  # (N,)
+    tracks: Tracks3D
+    seen_ids: np.ndarray  # of the tracks that some sensor saw in its latest frame
+    horizon: float = 0.0  # s, of the predicted paths
+    vehicle: Vehicle | None = None  # None if it is not known where that is
 
     @property
-    def centres(self) -> np.ndarray:
-        return self.positions + self.sizes * (0, 0, 0.5)
+    def hidden(self) -> np.ndarray:
+        return ~np.isin(self.tracks.ids, self.seen_ids)
+
+    @property
+    def bases(self) -> np.ndarray:
+        """The height (N,) at which each box stands."""
+        return self.tracks.boxes[:, 2] - self.tracks.boxes[:, 5] / 2
+
+    @property
+    def paths(self) -> Paths:
+        tracks = self.tracks
+        motion = tracks.velocities, tracks.turn_rates, tracks.covariances
+        return predicted_paths(tracks.boxes, *motion, self.horizon)
 
 
 def write_detections_3d(obstacles: Obstacles) -> bytes:
     """Serialise a `Detection3DArray`. Each detection's own stamp is when it was last seen."""
-    (stamp_ns, frame_id), count = obstacles.header, len(obstacles.ids)
-    poses = np.column_stack([obstacles.centres, np.tile((0.0, 0.0, 0.0, 1.0), (count, 1))])
-    covariances = np.tile(UNKNOWN_VARIANCE * np.eye(6), (count, 1, 1))
-    covariances[:, :2, :2] = obstacles.covariances[:, :2, :2]
-    covariances[:, 2, 2] = (HEIGHT_ERROR * obstacles.sizes[:, 2]) ** 2
-    # The score, the pose with its covariance and the box are one run of float64 on the wire.
-    numbers = np.column_stack(
-        [obstacles.scores, poses, covariances.reshape(count, 36), poses, obstacles.sizes]
-    ).astype("<f8")
-
-    fields, frame = Writer(pack_header(obstacles.header)), pack_string(frame_id)
-    fields.put(struct.pack("<I", count))
-    for track_id, unseen, label, row in zip(
-        obstacles.ids.tolist(), obstacles.unseen.tolist(), obstacles.classes, numbers, strict=True
-    ):
-        fields.put(pack_stamp(stamp_ns - round(unseen * 1e9)) + frame)
-        fields.put(struct.pack("<I", 1) + pack_string(label))
-        fields.put(row.tobytes(), alignment=8)
-        fields.put(pack_string(track_id))
-    return fields.message()
+    header, tracks = obstacles.header, obstacles.tracks
+    return write_rows_3d(
+        PREAMBLE + pack_header(header),
+        pack_string(header.frame_id),
+        header.stamp_ns - np.rint(tracks.unseen * 1e9).astype(np.int64),
+        tracks.boxes,
+        tracks.covariances,
+        tracks.yaw_variances,
+        tracks.scores,
+        b"".join(map(pack_string, tracks.classes.tolist())),
+        tracks.ids,
+    ).tobytes()
 
 
 def write_point_cloud(obstacles: Obstacles) -> bytes:
-    """Serialise a `PointCloud2` with a point per track."""
-    points = np.zeros(len(obstacles.ids), _POINT)
-    points["x"], points["y"], points["z"] = obstacles.positions.T
-    points["vx"], points["vy"] = obstacles.velocities.T
-    points["id"], points["unseen"] = obstacles.ids, obstacles.unseen
-    for name, (row, column) in COVARIANCE_FIELDS.items():
-        points[name] = obstacles.covariances[:, row, column]
+    """Serialise a `PointCloud2` with a point per track, which holds all that is known of it."""
+    tracks, classes = obstacles.tracks, obstacles.tracks.classes.tolist()
+    (x, y, _, length, width, height, yaw), (vx, vy, vz) = tracks.boxes.T, tracks.velocities.T
+    columns = {"x": x, "y": y, "z": obstacles.bases, "vx": vx, "vy": vy, "vz": vz}
+    columns["unseen"] = tracks.unseen
+    columns |= {name: tracks.covariances[:, i, j] for name, (i, j) in COVARIANCE_FIELDS.items()}
+    columns |= {"id": tracks.ids, "length": length, "width": width, "height": height, "yaw": yaw}
+    columns |= {
+        "var_yaw": tracks.yaw_variances,
+        "turn_rate": tracks.turn_rates,
+        "confidence": tracks.confidences,
+        "time_to_collision": times_to_collision(tracks.boxes, tracks.velocities, obstacles.vehicle),
+        "class_id": np.array(list(map(_class_number, classes)), np.int64),
+        "label": np.array(list(map(label_of, classes)), np.int64),
+        "still": tracks.still,
+        "hidden": obstacles.hidden,
+    }
+    return _write_table(obstacles.header, columns)
 
-    fields = Writer(pack_header(obstacles.header))
-    fields.put(struct.pack("<3I", 1, len(points), len(_FIELDS)))  # height, width
-    for index, name in enumerate(_FIELDS):
+
+def write_paths(obstacles: Obstacles) -> bytes:
+    """Serialise a `PointCloud2` with each track's predicted places, in order of time."""
+    times, places, covariances = obstacles.paths
+    (x, y, yaw), steps = places.reshape(-1, 3).T, len(times)
+    columns = {"x": x, "y": y, "z": obstacles.bases.repeat(steps), "yaw": yaw}
+    columns |= {"time": np.tile(times, len(places)), "id": obstacles.tracks.ids.repeat(steps)}
+    for name, (i, j) in list(COVARIANCE_FIELDS.items())[:3]:
+        columns[name] = covariances[:, :, i, j].ravel()
+    return _write_table(obstacles.header, columns)
+
+
+@lru_cache(maxsize=1024)
+def _class_number(name: str | None) -> int:
+    """A point cloud holds no text, so a class that is not a number becomes its CRC-32."""
+    if name and name.isdecimal() and len(name) < 10:
+        return int(name)
+    return zlib.crc32(pack_string(name)[4:-1]) if name else 2**32 - 1
+
+
+def _write_table(header: Header, columns: Mapping[str, np.ndarray]) -> bytes:
+    """Columns of floats become float32 fields, and the others uint32."""
+    is_float = {name: values.dtype.kind == "f" for name, values in columns.items()}
+    layout = [(name, "<f4" if is_float[name] else "<u4") for name in columns]
+    points, fields = np.empty(len(columns["id"]), layout), Writer(pack_header(header))
+    fields.put(struct.pack("<3I", 1, len(points), len(columns)))  # height, width
+    for index, (name, values) in enumerate(columns.items()):
+        points[name] = values
         fields.put(pack_string(name))
-        fields.put(struct.pack("<IB3xI", 4 * index, _UINT32 if name == "id" else _FLOAT32, 1))
+        fields.put(struct.pack("<IB3xI", 4 * index, _FLOAT32 if is_float[name] else _UINT32, 1))
     # is_bigendian, point_step, row_step, data, is_dense
-    fields.put(struct.pack("<?3x3I", False, _POINT.itemsize, points.nbytes, points.nbytes))
+    fields.put(struct.pack("<?3x3I", False, points.itemsize, points.nbytes, points.nbytes))
     fields.put(points.tobytes() + b"\1")
     return fields.message()
