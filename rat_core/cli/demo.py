@@ -3,8 +3,6 @@
 import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from rat_core.errors import InputError
@@ -28,14 +26,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from rat_core.evaluation.overlay import render
+    from rat_core.evaluation.bag_metres import on_sequence, read_frames
+    from rat_core.evaluation.demo_video import draw_demo
     from rat_core.evaluation.replay import Replay, replay_bag
     from rat_core.evaluation.reports.tables import format_table
     from rat_core.evaluation.running import TrackerSetup
     from rat_core.evaluation.scoring import score
     from rat_core.formats.bags.convert import write_bag
-    from rat_core.formats.bags.sequence import open_bag, read_bag_tracks
-    from rat_core.simulation.demo import demo_drive, paint_truth
+    from rat_core.formats.bags.storage import BagReader
+    from rat_core.formats.video import write_video
+    from rat_core.progress import progress
+    from rat_core.simulation.demo import demo_drive
 
     if args.seed < 0 or not 1 <= args.seconds <= LONGEST_DRIVE:
         raise InputError(f"--seed must be at least 0, and --seconds from 1 to {LONGEST_DRIVE}")
@@ -44,20 +45,22 @@ def run(args: Namespace) -> None:
     if video.exists() and not drive.exists():
         raise InputError(f"{video} exists; remove it or choose another folder")
 
-    write_bag(demo_drive(args.seed, args.seconds), drive, maker="demo")
-    print(f"Simulated a {args.seconds:g} s drive: {drive}", flush=True)
+    sequence, _ = simulated = demo_drive(args.seed, args.seconds)
+    write_bag(sequence, drive, maker="demo")
+    print(f"Simulated a {args.seconds:g} s drive with a lidar and two cameras: {drive}", flush=True)
     if args.ros:
         _replay_live(drive, tracked)
-        print(f"Tracked it with the live node, over DDS: {tracked}")
+        print(f"Tracked it with the live fusion node, over DDS: {tracked}")
     else:
-        replay_bag(drive, tracked, Replay(TrackerSetup({}), truth=None))
+        replay_bag(drive, tracked, Replay(TrackerSetup({}), truth=None, fuse=True))
         print(f"Tracked it offline, without ROS: {tracked}")
 
-    sequence = open_bag(drive)
-    tracks = read_bag_tracks(tracked, sequence)
+    with BagReader(tracked) as bag:
+        tracks = on_sequence(read_frames(bag, "/tracks_3d"), sequence)
     print(f"\n{format_table(score([(sequence, tracks)]))}\n", flush=True)
-    render(replace(sequence, images=partial(paint_truth, sequence)), tracks, video)
-    print(f"Drew the tracks over the true objects, which are grey: {video}")
+    pictures = progress(draw_demo(simulated, tracks), "Drawing", sequence.length, "frame")
+    write_video(video, pictures, sequence.rate)
+    print(f"Drew the tracks in both cameras' views and from above: {video}")
 
 
 def _replay_live(drive: Path, tracked: Path) -> None:

@@ -1,73 +1,58 @@
-"""The demo's drive: a simulated sequence, labelled as a driving benchmark is, and its pictures."""
+"""The demo's drive: a simulated street, recorded by a lidar and two cameras."""
 
-from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
+from rat_core.formats.sensors import Sensor
 from rat_core.formats.sequence import Sequence
+from rat_core.formats.source import RIG
 from rat_core.formats.table import BoxTable
-from rat_core.formats.video import Image
-from rat_core.simulation.clips import simulate_drive
+from rat_core.geometry.camera import Camera
+from rat_core.simulation.rigs import Mount, mounted, record
+from rat_core.simulation.sampler import Sampler
+from rat_core.simulation.street import World, street
 
-# Objects below these limits, which follow KITTI's, are not scored.
-MIN_HEIGHT = 25  # px
-MIN_VISIBLE = 0.5  # of a box's area
-
-_CELL = 4  # px; visibility is measured on a grid
-_NOBODY = -1
-_BACKGROUND, _OBJECT, _OUTLINE = 40, 95, 60  # shades of grey
-
-
-def demo_drive(seed: int, seconds: float) -> Sequence:
-    """A drive to be scored by KITTI's rules, which leave small and hidden objects out."""
-    clip = simulate_drive(seed, seconds)
-    assert clip.image_size is not None
-
-    def column(name: str) -> list[np.ndarray]:
-        return [getattr(frame, name) for frame in clip.frames]
-
-    def labels(name: str) -> list[np.ndarray]:
-        return [np.where(part == "person", "pedestrian", part) for part in column(name)]
-
-    truth = column("truth_boxes")
-    scored = [_is_scored(boxes, clip.image_size) for boxes in truth]
-    return Sequence(
-        "drive",
-        len(clip.frames),
-        np.array(column("stamp")),
-        BoxTable.from_frames(column("boxes"), column("scores"), None, labels("classes")),
-        BoxTable.from_frames(truth, scored, column("truth_ids"), labels("truth_classes")),
-        benchmark="KITTI",
-        image_size=clip.image_size,
-    )
+RATE = 10  # Hz
+BUSY = 1.0  # a town street
+FURTHER = 15  # s that are simulated beyond the drive, to show where the road goes
+SCORED_WITHIN = 5  # frames of its being detected; other objects are out of every sensor's sight
+CAMERA = Camera(np.array([[900.0, 0, 640], [0, 900, 250], [0, 0, 1]]), (1280, 576))
+MOUNTS = (
+    Mount("lidar", mounted(0, 0, 1.8, 0)),
+    Mount("front", mounted(1, 0, 1.9, 0, pitch=0.02), CAMERA),
+    Mount("rear", mounted(-1, 0, 1.9, np.pi, pitch=0.02), CAMERA),
+)
 
 
-def paint_truth(sequence: Sequence, indices: Iterable[int]) -> Iterator[Image]:
-    """Pictures of the true objects as grey blocks."""
-    assert sequence.truth is not None and sequence.image_size is not None
-    width, height = sequence.image_size
-    frames = sequence.truth.slices(sequence.length)
-    for index in indices:
-        image = np.full((height, width, 3), _BACKGROUND, np.uint8)
-        for _, block in _far_to_near(sequence.truth.boxes[frames[index]], image):
-            block[:] = _OUTLINE
-            block[2:-2, 2:-2] = _OBJECT
-        yield image
+class Drive(NamedTuple):
+    """A recording, and the world that it was made in, which goes on for longer."""
+
+    sequence: Sequence
+    world: World
 
 
-def _is_scored(boxes: np.ndarray, image_size: tuple[int, int]) -> np.ndarray:
-    width, height = image_size
-    in_front = np.full((height // _CELL, width // _CELL), _NOBODY, np.int16)
-    for row, block in _far_to_near(boxes / _CELL, in_front):
-        block[:] = row
-    sizes = boxes[:, 2:] - boxes[:, :2]
-    visible = np.bincount(in_front[in_front != _NOBODY], minlength=len(boxes)) * _CELL**2
-    return (sizes[:, 1] > MIN_HEIGHT) & (visible >= MIN_VISIBLE * sizes.prod(axis=1))
-
-
-def _far_to_near(boxes: np.ndarray, image: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each box's row and its part of the image. On flat ground, nearer things stand lower."""
-    corners = np.maximum(boxes, 0).round().astype(int)
-    for row in np.lexsort((boxes[:, 2] - boxes[:, 0], boxes[:, 3])):
-        left, top, right, bottom = corners[row]
-        yield row, image[top:bottom, left:right]
+def demo_drive(seed: int, seconds: float) -> Drive:
+    """A drive whose ground truth is every object around the times that some sensor detects it."""
+    count = round(seconds * RATE)
+    rng = Sampler(np.random.default_rng(seed), np.arange(count + FURTHER * RATE) / RATE)
+    world, sensors = street(rng, BUSY), []
+    frames, detected = record(rng, world, MOUNTS), np.zeros(world.boxes.shape[:2], bool)
+    for mount in MOUNTS:
+        own = [frame for frame in frames if frame.sensor == mount.name][:count]
+        for index, frame in enumerate(own):
+            detected[index, frame.identities[frame.identities < len(world.classes)]] = True
+        table = BoxTable.build(
+            np.repeat(np.arange(count), [len(frame.scores) for frame in own]),
+            np.concatenate([frame.boxes for frame in own]),
+            np.concatenate([frame.scores for frame in own]),
+            classes=[name for frame in own for name in frame.classes],
+        )
+        poses = np.array([frame.pose for frame in own])
+        sensors.append(Sensor(mount.name, np.arange(count), poses, table, mount.camera))
+    indices, ids = np.nonzero(maximum_filter1d(detected[:count], 2 * SCORED_WITHIN + 1, axis=0))
+    truth = BoxTable.build(indices, world.boxes[indices, ids], None, ids, world.classes[ids])
+    stamps = 1 + world.stamps[:count]
+    sequence = Sequence("drive", count, stamps, None, truth, RIG, sensors=tuple(sensors))
+    return Drive(sequence, world)

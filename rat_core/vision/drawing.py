@@ -22,17 +22,26 @@ def blank_canvas(size: tuple[int, int]) -> Image:
     return np.full((size[1], size[0], 3), 32, np.uint8)
 
 
-def draw_label(image: Image, text: str, corner: tuple[int, int], colour: Colour) -> None:
-    """Dark text on a patch of colour whose bottom left is at `corner`, moved into the image."""
-    scale = max(0.4, image.shape[0] / 1600)
+def draw_label(
+    image: Image, text: str, corner: tuple[int, int], colour: Colour, scale: float = 0.0
+) -> None:
+    """Dark text on a patch of colour at `label_box`. A `scale` of 0 suits the image's size."""
+    scale = scale or max(0.4, image.shape[0] / 1600)
     text = text.encode("ascii", "replace").decode().replace("\0", "?")[:80]  # the font is ASCII
+    left, top, right, bottom = label_box(image, text, corner, scale)
+    baseline = bottom - cv2.getTextSize(text, _FONT, scale, 1)[1]
+    cv2.rectangle(image, (left, top), (right, bottom), colour, -1)
+    cv2.putText(image, text, (left + 2, baseline), _FONT, scale, (0, 0, 0), 1, cv2.LINE_AA)
+
+
+def label_box(
+    image: Image, text: str, corner: tuple[int, int], scale: float
+) -> tuple[int, int, int, int]:
+    """The x1, y1, x2, y2 of a label whose bottom left is at `corner`, moved into the image."""
     (width, height), descent = cv2.getTextSize(text, _FONT, scale, 1)
     left = max(0, min(corner[0], image.shape[1] - width - 4))
     bottom = min(max(corner[1], height + descent + 2), image.shape[0])
-    cv2.rectangle(
-        image, (left, bottom - height - descent - 2), (left + width + 4, bottom), colour, -1
-    )
-    cv2.putText(image, text, (left + 2, bottom - descent), _FONT, scale, (0, 0, 0), 1, cv2.LINE_AA)
+    return left, bottom - height - descent - 2, left + width + 4, bottom
 
 
 def draw_boxes(image: Image, boxes: ArrayLike, colour: Colour, label: str = "") -> None:
@@ -71,7 +80,7 @@ class Trails:
             for track_id, (stamps, points) in self._paths.items()
             if 0 <= stamp - stamps[-1] <= self._seconds
         }
-        for track_id, (left, _, right, bottom) in zip(ids, _pixels(boxes).tolist(), strict=True):
+        for track_id, (left, _, right, bottom) in zip(ids, pixels_of(boxes).tolist(), strict=True):
             stamps, points = self._paths.setdefault(int(track_id), (deque(), array("i")))
             stamps.append(stamp)
             points.extend([(left + right) // 2, bottom])
@@ -83,12 +92,13 @@ class Trails:
 
 def _in_view(image: Image, boxes: ArrayLike) -> list[tuple[int, list[int]]]:
     """The row and the corners of each box that shows."""
-    corners = _pixels(boxes).reshape(-1, 4)
+    corners = pixels_of(boxes).reshape(-1, 4)
     shows = ((corners[:, 2:] >= 0) & (corners[:, :2] < image.shape[1::-1])).all(axis=1)
     return list(zip(np.flatnonzero(shows).tolist(), corners[shows].tolist(), strict=True))
 
 
-def _pixels(coordinates: ArrayLike) -> NDArray[np.int32]:
+def pixels_of(coordinates: ArrayLike) -> NDArray[np.int32]:
+    """Coordinates as integers that OpenCV can draw."""
     finite = np.nan_to_num(np.asarray(coordinates, np.float64))
     return np.asarray(np.clip(finite, -_FAR, _FAR).round(), np.int32)
 

@@ -12,11 +12,13 @@ def test_the_demo_prints_the_scores_of_its_bags_and_draws_every_frame(rat, tmp_p
 
     assert result.code == 0
     assert "offline" in result.out
-    scores = rat("evaluate", folder / "drive", folder / "tracks", "--json").json["combined"]
+    scores = rat("replay", folder / "drive", "-o", tmp_path / "again", "--json").json["combined"]
     assert scores["HOTA"] > 40
     assert f"{scores['HOTA']:.2f}" in result.out
     video = cv2.VideoCapture(str(folder / "drive.mp4"))
-    assert video.get(cv2.CAP_PROP_FRAME_COUNT) == BagReader(folder / "drive").counts["/detections"]
+    assert (
+        video.get(cv2.CAP_PROP_FRAME_COUNT) == BagReader(folder / "drive").counts["/detections_3d"]
+    )
 
 
 @pytest.mark.parametrize("name", ["drive.mp4", "drive/notes.txt"])

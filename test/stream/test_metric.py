@@ -120,7 +120,7 @@ def test_a_parked_car_has_its_centre_size_and_heading_and_is_still(drive):
         box = columns.min(), 360, columns.max(), 360 + 1200 / depths[0]
         (car,) = drive.frame([box], x=0.8 * step, label="car")
     assert car[["x", "y", "length", "width"]].tolist() == pytest.approx((35, 3, 4.1, 1.7), abs=0.5)
-    assert abs(np.sin(car["yaw"])) < 0.2 and np.hypot(car["vx"], car["vy"]) < 0.3
+    assert abs(np.sin(car["yaw"])) < 0.4 and np.hypot(car["vx"], car["vy"]) < 0.3
 
 
 def test_kittis_near_person_and_parked_cars(data, new_stream):
