@@ -1,6 +1,6 @@
 """What each part of the default model is worth.
 
-    python benchmarks/ablation.py $RAT_DATA [--steps N]
+    python benchmarks/ablation.py $RAT_DATA [--steps N] [--seeds N] [--clips N]
 
 Every variant is trained from scratch on the same rollouts of the shipped model, once per seed.
 The matching loss is on other simulated clips.
@@ -33,7 +33,6 @@ from rat_core.training.objective import LossWeights, losses
 from rat_core.training.optimiser import Optimiser
 from rat_core.training.rollout import simulated_examples
 
-SEEDS = 3
 ALPHA = 0.2  # the paper's weight of the aligned term
 LEARNING_SEED, HELD_OUT_SEED = 1_000_001, 1_000_002  # far from any that the shipped model saw
 
@@ -81,16 +80,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("--steps", type=int, default=8000)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--clips", type=int, default=4000)
     args = parser.parse_args()
 
     cases = [case.open(args.data) for case in CASES.values()]
-    examples = simulated_examples(DEFAULT_MODEL, (LEARNING_SEED,), args.steps // 2)
+    examples = simulated_examples(DEFAULT_MODEL, (LEARNING_SEED,), args.clips)
     held_out = join(simulated_examples(DEFAULT_MODEL, (HELD_OUT_SEED,), 100))
     heading("Variant", "Matching loss", "Mean HOTA", "Each seed", "Switches")
     with training_device("cpu"), TemporaryDirectory() as folder:
         for name, variant in VARIANTS.items():
             runs, path = [], Path(folder, "model.onnx")
-            for seed in range(SEEDS):
+            for seed in range(args.seeds):
                 model = train(variant, seed, examples, args.steps)
                 save_model(model, path, {})
                 with torch.no_grad():

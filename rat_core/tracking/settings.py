@@ -80,7 +80,7 @@ class Settings:
     max_hidden: float = _declare(
         2.0,
         "How long an unseen track keeps its id. Raising it bridges longer occlusions, "
-        "and keeps predicting objects that have left. It is stretched for a detector under 1.25 Hz.",
+        "and keeps predicting objects that have left. It grows for a detector under 1.25 Hz.",
         unit="s",
         high=60.0,
         search=(0.5, 4.0),

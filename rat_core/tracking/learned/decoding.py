@@ -24,7 +24,7 @@ USUAL_SHARE = 0.6  # from which the network may confirm a track before the rule 
 
 MIN_BIRTH_OBJECTNESS = 0.08
 MAX_EXTRA_NOISE = 8.0
-CLUTTER_PENALTY = 1.5  # logits added to the threshold for matching a box that is surely clutter
+CLUTTER_PENALTY = 3.0  # logits added to the threshold for matching a box that is surely clutter
 PROMPT_TIME = 0.2  # s: a longer gap after a first hit leaves the confirming to the rule
 SURE_MATCH = 0.5  # the probability from which a box under the floor may be reported
 # An unconfirmed track that is detected this steadily shows how the detector scores real objects.

@@ -25,6 +25,8 @@ from rat_core.tracking.votes import conflict
 REACH, REACH_PER_ROOT_SECOND = 1.1, 3.0  # box widths
 NEW_TRACK_REACH = 2.0  # times as far, as its velocity is unknown
 FIRST_REACH = 5.0  # box widths from a first sighting, at any frame rate
+FIRST_FRAMES, IN_PLACE, STILL_REACH = 5, 0.25, 0.7  # frames; box widths
+MAX_COUNTED = 32  # tracks
 SETTLED_VOTES, CLASS_GAP = 3.0, 0.5  # s
 RIVAL_RATIO, RIVAL_MARGIN = 2.5, 0.8  # how much further than the nearest a candidate may be
 VERTICAL = 1.5  # a step of one box height counts as this many widths
@@ -33,6 +35,7 @@ NEIGHBOURHOOD = 0.5  # box widths to each side
 
 @kernel
 def gate(
+    stream: Record,
     rows: np.ndarray,
     tracks: Table,
     geometry: Table,
@@ -50,6 +53,10 @@ def gate(
     distances = np.empty(len(edge_index))
     candidates = np.zeros((len(rows) + len(boxes), CANDIDATES), np.int32)
     candidate_gaps = np.full(candidates.shape, np.inf)
+    # In the first frames nothing has a velocity yet. If most boxes stay, a neighbour's is no match.
+    is_still = stream.frames <= FIRST_FRAMES and count_in_place(tracks, histories, boxes) >= max(
+        0.4 * min(len(rows), MAX_COUNTED), 2
+    )
     count = 0
     for token, row in enumerate(rows):
         track = tracks[row]
@@ -60,7 +67,9 @@ def gate(
         )
         travel = min(distance(last, straight), FIRST_REACH)  # it may bounce, and go as far any way
         reach = max(REACH + REACH_PER_ROOT_SECOND * np.sqrt(min(track.unseen, 1.0)), 1.3 * travel)
-        if track.hits == 1:
+        if track.hits == 1 and track.id != 0 and is_still:
+            reach = STILL_REACH
+        elif track.hits == 1:
             reach = max(NEW_TRACK_REACH * reach, FIRST_REACH * track.run)
         region = hull(around(agile, reach), hull(around(steady, reach), around(last, reach)))
         limits = exits.bounds(track, geometry[row], histories[row], extent)
@@ -83,6 +92,18 @@ def gate(
                 candidates[token, slot] = count
                 keep_nearest(candidates, candidate_gaps, other, count, gaps[token, slot])
     return edge_index[:count], distances[:count], candidates
+
+
+@kernel
+def count_in_place(tracks: Table, histories: Table, boxes: np.ndarray) -> int:
+    """How many of the first tracks, hidden ones too, have a box just where they are expected."""
+    count = 0
+    for row in range(min(len(tracks), MAX_COUNTED)):
+        expected, is_found = kalman.estimate(histories[row].agile), False
+        for index in range(len(boxes)):
+            is_found |= distance(expected, box_in_row(boxes, index)) < IN_PLACE
+        count += is_found
+    return count
 
 
 @kernel

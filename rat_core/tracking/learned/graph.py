@@ -60,7 +60,7 @@ def describe_frame(
         store_in_row(boxes, index, kalman.estimate(histories[row].steady))
 
     edges, distances, candidates = gate(
-        rows, tracks, geometry, histories, detections, boxes[len(rows) :], shift, extent
+        stream, rows, tracks, geometry, histories, detections, boxes[len(rows) :], shift, extent
     )
     neighbours, occlusion = find_neighbours(boxes, len(rows))
 

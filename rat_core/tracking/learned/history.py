@@ -12,6 +12,7 @@ from rat_core.geometry.boxes import Box, as_box, centre, hull, size, store, warp
 from rat_core.geometry.kalman import Dynamics, Noise
 from rat_core.kernels import Record, Table, kernel
 from rat_core.tracking.learned import trail
+from rat_core.tracking.learned.gating import distance
 from rat_core.tracking.lifecycle import overdue
 from rat_core.tracking.table import NONE
 from rat_core.tracking.votes import conflict
@@ -22,6 +23,7 @@ STEADY = Dynamics(Noise(0.015, 0.03, 3.5), Noise(0.006, 0.003, 0.1), 0.0)
 STEADY_WARINESS = 1.8  # a doubtful box sways the steady filter much less than the others
 HIGH_OBJECTNESS = 0.75
 SHORT_MEMORY, LONG_MEMORY, FOOT_MEMORY, TURNOVER_MEMORY = 0.7, 2.5, 0.12, 10.0  # s
+SPEED_FADE = 0.8  # per hit
 NEW_AGE = 1.0  # s
 FIRST_INNOVATION = 0.05  # box sizes
 COSINE_MEMORY = 500  # pairs
@@ -66,6 +68,8 @@ def record_hit(
     """Add a match, which has the probability `certainty`, `elapsed` s after the last frame."""
     box, was_missed = as_box(detection.box), overdue(track) > 0
     trail.push(history, as_box(own.last.box), track.age - track.unseen)
+    speed = distance(as_box(own.last.box), box) / track.unseen
+    history.top_speed = max(speed, SPEED_FADE * history.top_speed)
     error = min(abs(box.bottom - history.foot) / size(box)[1], 0.3)
     history.foot += _rate(track.unseen, FOOT_MEMORY) * (box.bottom - history.foot)
     elapsed = elapsed if was_missed else track.unseen  # it may be detected only in some frames

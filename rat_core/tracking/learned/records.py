@@ -17,6 +17,7 @@ HISTORY = np.dtype(
         ("usual", BOX),  # the mean over the last seconds
         ("trail", "f8", (SLOTS, AGE + 1)),  # its boxes before the last
         ("trail_length", "i8"),
+        ("top_speed", "f8"),  # box widths per second: a fading maximum over its steps
         ("foot", "f8"),  # px: the recent mean of its lower edge, which is steadiest for a person
         ("foot_error", "f8"),  # that mean's running error, in box heights
         ("innovation", SPREAD),  # the agile filter's running error, in box sizes

@@ -57,7 +57,7 @@ def recover(
         own, past = geometry[row], histories[row]
         found = _find_near(track, own, past, is_new, grid)
         # Among neighbours, a leap is a guess that an id must not depend on.
-        leap = _leap(track, own, past, is_new) if found == 1 or (is_new and track.id == 0) else 0.0
+        leap = _leap(track, past, is_new) if found == 1 or (is_new and track.id == 0) else 0.0
         for position in range(found):
             index = grid.found[position]
             detection = detections[index]
@@ -97,19 +97,18 @@ def _expected(track: Record, own: Record, past: Record) -> tuple[Box, Box, Box, 
 
 
 @kernel
-def _leap(track: Record, own: Record, past: Record, is_new: bool) -> float:
+def _leap(track: Record, past: Record, is_new: bool) -> float:
     """How far it may have gone in any direction, as after a bounce."""
-    last, straight, _, _ = _expected(track, own, past)
     if is_new:
         return FIRST_REACH
-    return REACH + (min(distance(last, straight), FIRST_REACH) * 1.5 if track.id else 0.0)
+    return REACH + (min(past.top_speed * track.unseen, FIRST_REACH) * 1.5 if track.id else 0.0)
 
 
 @borrowing_kernel
 def _find_near(track: Record, own: Record, past: Record, is_new: bool, grid: Grid) -> int:
     last, straight, filtered, reach = _expected(track, own, past)
     moving = hull(around(straight, reach), around(filtered, reach))
-    return find_touching(grid, hull(around(last, _leap(track, own, past, is_new)), moving))
+    return find_touching(grid, hull(around(last, _leap(track, past, is_new)), moving))
 
 
 @kernel

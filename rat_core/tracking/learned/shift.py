@@ -6,6 +6,7 @@ from rat_core.geometry import kalman
 from rat_core.geometry.boxes import Box, as_box, box_in_row, centre, moved, size, store, warped
 from rat_core.geometry.grid import keep_nearest
 from rat_core.kernels import Record, Table, borrowing_kernel, kernel
+from rat_core.tracking.learned.gating import count_in_place
 
 MAX_VOTERS = 14
 MIN_VOTERS = 3
@@ -29,7 +30,7 @@ def follow_shift(
     if len(voters) < MIN_VOTERS or len(boxes) < OFFERS:
         return 0.0, 0.0
     offers = _offers(histories, voters, boxes)
-    best_x, best_y = _best_shift(offers, len(warp) > 0)
+    best_x, best_y = _best_shift(offers, tracks, histories, boxes, len(warp) > 0)
     agile, steady = np.empty((2, len(voters))), np.empty((2, len(voters)))
     weights, scale = np.empty(len(voters)), 0.0
     for voter, row in enumerate(voters):
@@ -59,7 +60,9 @@ def follow_shift(
 
 
 @kernel
-def _best_shift(offers: Table, has_warp: bool) -> tuple[float, float]:
+def _best_shift(
+    offers: Table, tracks: Table, histories: Table, boxes: np.ndarray, has_warp: bool
+) -> tuple[float, float]:
     """Among objects in regular rows, a shift by one place fits about as well as the true one.
 
     So a far shift counts only if no near one comes close to it, and never against a warp.
@@ -80,8 +83,11 @@ def _best_shift(offers: Table, has_warp: bool) -> tuple[float, float]:
                 best_near, near_x, near_y = discounted, offer.dx, offer.dy
         elif discounted > far:
             far, far_x, far_y = discounted, offer.dx, offer.dy
-    is_clear = far > max(best_near, FAR_LEAD * near + STILLNESS_PRIOR)
-    return (far_x, far_y) if is_clear and not has_warp else (near_x, near_y)
+    if has_warp or far <= max(best_near, FAR_LEAD * near + STILLNESS_PRIOR):
+        return near_x, near_y
+    # The voters may just be those that the detector missed, while the others have stayed.
+    is_clear = far > FAR_LEAD * count_in_place(tracks, histories, boxes)
+    return (far_x, far_y) if is_clear else (near_x, near_y)
 
 
 @kernel
