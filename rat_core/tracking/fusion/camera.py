@@ -32,7 +32,7 @@ from rat_core.tracking.fusion.categories import (
     WIDTHS,
 )
 
-BORDER, BORDER_SHARE = 2.5, 0.015  # px, and of the box: an edge this near the border was cut by it
+BORDER, BORDER_SHARE = 3.0, 0.035  # px, and of the box: an edge this near the border was cut by it
 MIN_RANGE, MAX_RANGE = 0.5, 300.0  # m
 MIN_PIXELS = 20.0  # the height under which a detector is not expected to find an object
 # Objects do not fill the corners of their cuboids.
@@ -52,8 +52,10 @@ STEP, SLOPE = 0.1, 0.0045  # m and per m: the object's ground against the camera
 TILT, TILT_TIME = 0.004, 0.5  # per m, and s: the part of that error which all objects share
 GROUND_TIME = 1.5  # s for which that error lasts
 DEPTH_NOISE, DEPTH_SHARE = 0.15, 0.015  # m, and of the range
-BIAS, RANGE_BIAS, CUT_BIAS = 0.12, 0.05, 0.12  # lasting errors: of the length, and of the range
-MIN_BIAS = 0.18  # m
+BIAS, RANGE_BIAS, CUT_BIAS = 0.12, 0.06, 0.14  # lasting errors: of the length, and of the range
+MIN_BIAS = 0.15  # m
+# An object whose foot is cut lies at about this share of the depth of the nearest ground in view.
+NEAR_SHARE, NEAR_SPREAD = 0.74, 0.25
 CHILD_SPREAD = 0.3  # of the height of a person who, as an adult, would stand below the ground
 ROAD_YAW = 0.8  # rad, between a vehicle and the camera's own direction
 
@@ -207,6 +209,9 @@ def start(
     heading.start(own.heading, _road_direction(sensor), 1.0)
     u, v = centre(box)
     depth = detection.range / _obliquity(box)
+    is_near = _is_foot_cut(sensor, detection)
+    if is_near:
+        depth = min(depth, _depth_below_image(sensor, own, detection))
     x, y, z = transformed(sensor.pose, u * depth, v * depth, depth)
     motion.place(state, x, y, 0.0, z - HEIGHTS[shape] / 2, 0.0)
     state.mean[HEIGHT] = HEIGHTS[shape]
@@ -217,7 +222,10 @@ def start(
         copy_record(expected.state, state)
         project(expected.outline, _cuboid(sensor, own, state), sensor.pose)
         count = _measure(measurements, sensor, own, state, expected.outline, detection, 0.0, True)
-        motion.place(state, state.mean[X], state.mean[Y], distance / 2, state.mean[BASE], distance)
+        if not is_near:  # the box says enough, so the first guess is forgotten
+            x, y = state.mean[X], state.mean[Y]
+        sigma = NEAR_SPREAD * depth if is_near else distance / 2
+        motion.place(state, x, y, sigma, state.mean[BASE], distance)
         state.mean[HEIGHT] = HEIGHTS[shape]
         state.covariance[HEIGHT, HEIGHT] = (spread * HEIGHTS[shape]) ** 2
         imm.condition(state, measurements, count)
@@ -312,8 +320,7 @@ def _measure(
         for side in range(2):
             edge, share = axis + 2 * side, EDGE_NOISE
             if axis == upright:
-                is_foot = (sensor.pose[2, axis] < 0) == side
-                share = FOOT_NOISE if is_foot else TALL_NOISE * scale
+                share = FOOT_NOISE if edge == _foot_edge(sensor) else TALL_NOISE * scale
             falls_short = (outline.edges[edge] < box[edge]) == side
             if falls_short or not cut[edge]:
                 sigma = np.hypot(share * size(box)[axis], floor + SHAKE)
@@ -386,6 +393,20 @@ def _record_tilt(sensor: Record, own: Record, state: Record) -> None:
 
 
 @kernel
+def _depth_below_image(sensor: Record, own: Record, detection: Record) -> float:
+    """The likely depth of an object whose foot is cut: less than that of the ground in view."""
+    box, upright = as_box(detection.box), _upright_axis(sensor)
+    (u, v), foot = centre(box), box[_foot_edge(sensor)]
+    u, v = (u, foot) if upright else (foot, v)
+    drop = -(sensor.pose[2, 0] * u + sensor.pose[2, 1] * v + sensor.pose[2, 2])
+    if not (drop > 0 and sensor.pose[2, 3] > sensor.ground):
+        return np.inf
+    is_passing = detection.is_cut[1 - upright] or detection.is_cut[3 - upright]
+    behind = 0.0 if is_passing else own.length / 2
+    return NEAR_SHARE * (sensor.pose[2, 3] - sensor.ground) / drop + behind
+
+
+@kernel
 def _fit_yaw(
     sensor: Record, own: Record, state: Record, detection: Record, outline: Record, rate: float
 ) -> None:
@@ -443,6 +464,17 @@ def _cuboid(sensor: Record, own: Record, state: Record) -> Cuboid:
 def is_cut(detection: Record) -> bool:
     """Whether the image's border has cut any of its edges."""
     return detection.is_cut[0] + detection.is_cut[1] + detection.is_cut[2] + detection.is_cut[3] > 0
+
+
+@kernel
+def _foot_edge(sensor: Record) -> int:
+    upright = _upright_axis(sensor)
+    return upright + 2 * (sensor.pose[2, upright] < 0)
+
+
+@kernel
+def _is_foot_cut(sensor: Record, detection: Record) -> bool:
+    return detection.is_cut[_foot_edge(sensor)] > 0
 
 
 @kernel

@@ -19,6 +19,7 @@ MIN_LIKELIHOOD = -6.0
 HANDOVER_BIAS = 1.3  # times a camera's usual error in range, when a 3D box is compared
 MAX_MEASUREMENTS = 8
 TWIN_IOU, TWIN_IMAGE_IOU = 0.35, 0.7
+SHARED_IDENTITY = 0.3  # the weight of an id in the image, where other sensors help to tell
 UNSURE_CLASS = 0.5  # the mismatch of two classes whose names say nothing
 MIN_COSINES, MIN_DEVIATION = 20, 0.02
 MAX_APPEARANCE = 4.0  # the most that embeddings add to a pair's log likelihood ratio
@@ -66,6 +67,7 @@ def gate(
             fit.identity = 0.0
             if view.image_id and detection.image_id:
                 fit.identity = 1.0 if view.image_id == detection.image_id else -1.0
+                fit.identity *= SHARED_IDENTITY if expected.others else 1.0
             cost = -fit.likelihood + MIN_LIKELIHOOD * max(fit.identity, 0.0)
             if cost < -MIN_LIKELIHOOD:
                 keep_nearest(best, costs, 0, index, cost)

@@ -13,7 +13,7 @@ from rat_core.tracking.fusion.categories import CYCLE, PERSON, SPEEDS
 FIRST_STILLNESS = 0.33
 SIDEWAYS = 0.5  # of a vehicle's speed at first; without ego poses even parked ones move sideways
 GUESSED_SIDEWAYS = 0.6  # the same, if its heading is only a guess
-VEHICLE_AGILITY, PERSON_AGILITY = 0.3, 0.15  # m^2/s^3
+VEHICLE_AGILITY, PERSON_AGILITY = 0.3, 0.3  # m^2/s^3
 THROTTLE = 0.8  # m^2/s^3: more, along a vehicle's heading
 UNRANGED_THROTTLE = 6.0  # the same from cameras alone, which are slow to show a manoeuvre
 MANOEUVRE_GAIN = 6.0  # by which innovations that keep their sign raise the agility

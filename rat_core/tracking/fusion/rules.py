@@ -6,7 +6,7 @@ from rat_core.kernels import Record, Table, borrowing_kernel, kernel
 
 # A pair's log odds, beside its likelihood:
 SIZE_COST, YAW_COST, RISE_COST, CLASS_COST = 3.0, 2.0, 0.3, 8.0
-SAME_IMAGE_TRACK, OTHER_IMAGE_TRACK = 3.0, 1.5
+SAME_IMAGE_TRACK, OTHER_IMAGE_TRACK = 3.0, 1.0
 IOU_GAIN = 3.0  # in an image, about an IoU of a half
 CONFIRMED_GAIN = 1.5
 UNSEEN_COST = 1.0  # per s

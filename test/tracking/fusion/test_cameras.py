@@ -119,3 +119,15 @@ def test_any_boxes_give_finite_tracks_with_valid_covariances(rig):
         assert (tracks.boxes[:, 3:6] > 0).all()
         assert (np.linalg.eigvalsh(tracks.covariances) > 0).all()
     assert len(tracks) > 15
+
+
+@pytest.mark.parametrize("gap", [0, 5])
+def test_a_car_alongside_that_is_cut_by_two_edges_stays_near(rig, gap):
+    car, pose = rig.car(3.5, 3), mounted(0, 0, 1.65, 0, 0.0)
+    for frame in range(50):
+        boxes = rig.pixels([car], pose) - (0, 0, 0, gap)  # detectors stop short of the border
+        tracks = rig.tracker.update_camera(
+            boxes, [0.9], frame / 10, rig.camera, pose, classes=["car"]
+        )
+    assert np.hypot(*(tracks.boxes[0, :2] - car[:2])) < 1.2
+    assert squared_sigmas(tracks, car) < 5.99
