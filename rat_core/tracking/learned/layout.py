@@ -86,7 +86,8 @@ PAIR = columns(
 )
 
 # Logits: the two are one object; the box fits an object; that object has no confirmed track.
-# Only training uses the last of those. The pulls are how far each edge is to move from the detection to that filter's.
+# Only training uses the last of those.
+# The pulls are how far each edge is to move from the detection to that filter's.
 PAIR_OUTPUT = columns("match real novel", ("steady_pull", EDGES), ("smooth_pull", EDGES))
 TOKEN_OUTPUT = columns("real")
 

@@ -222,5 +222,5 @@ def test_accuracy_on_mot17(data, backbone, least_hota):
         for preset in (backbone, f"{backbone}-stram")
     )
     assert plain["HOTA"] >= least_hota
-    # Retraining moves STRAM's figures by more than it gains here, so it only has to do no harm.
-    assert aligned["HOTA"] > plain["HOTA"] - 0.2 and aligned["IDF1"] > plain["IDF1"] - 0.2
+    assert aligned["IDSW"] < plain["IDSW"]
+    assert aligned["IDF1"] >= plain["IDF1"]
