@@ -8,9 +8,9 @@ from rat_core.kernels import Table, kernel
 from rat_core.tracking.offline.records import BACKWARD, FORWARD, Recording
 from rat_core.tracking.table import NONE
 
-SURE_GAP = 0.5  # s; a step over a longer gap is decided again, even if both passes take it
+SURE_GAP = 0.3  # s; a step over a longer gap is decided again, even if both passes take it
 # Scraps would be linked into tracks beside the true ones. They can still be recovered into gaps.
-LEAST_SUPPORT = 1.45  # the summed confidence of a tracklet's detections
+LEAST_SUPPORT = 2.0  # the summed confidence of a tracklet's detections
 ONE_PASS_SHARE = 0.2  # of that, for a detection that only one pass reported
 
 

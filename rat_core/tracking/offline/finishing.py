@@ -19,7 +19,8 @@ LONGEST_FILL = 3.0  # s
 FILL_SPREAD = 0.3  # box extents of expected error, at which a filled box's confidence falls to 1/e
 FILL_CONFIDENCE = 0.3  # under this, a gap is left open
 LEAST_AGREED = 0.5  # the share of a track's detections that both passes reported
-SMOOTHING = 1.2  # times the likeliest time constant, as a detector's errors last for some frames
+# Times the likeliest time constants of the centre and the size, as a detector's errors last a while.
+SMOOTHING = 1.2, 1.2
 SHAKE_ROUNDS, SHAKE_PRIOR = 2, 2.0  # the prior is a weight of boxes that show no shake
 
 
@@ -48,7 +49,8 @@ class Smoother:
             seen = np.flatnonzero(sample.detected)[:20_000]
             starts = np.unique(np.searchsorted(seen, sample.starts))
             columns = sample.times[seen], sample.states[seen], sample.weights[seen]
-            self._constants = SMOOTHING * fit_time_constants(*columns, starts, self._period)
+            self._constants = fit_time_constants(*columns, starts, self._period)
+            self._constants *= np.repeat(SMOOTHING, 2)
             break
         for _ in range(0 if recording.in_metres else SHAKE_ROUNDS):
             self._measure_shake(batches(recording, numbers))
