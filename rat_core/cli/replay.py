@@ -50,6 +50,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--storage", choices=STORAGES.values(), help="of the new bag (default: the input's)"
     )
     parser.add_argument("--debug-image", action="store_true", help="write debug_image too")
+    options.add_offline_option(parser)
 
     group = parser.add_argument_group("input")
     group.add_argument("--detections", metavar="TOPIC", help="needed if there are several")
@@ -86,6 +87,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    if args.offline and (args.tracks or args.debug_image):
+        raise InputError("--offline writes labels alone; leave out --tracks and --debug-image")
     bags, truth = _bags(args), _truth(args)
     truth_files = (truth.source,) if truth and isinstance(truth.source, Path) else ()
     if truth_files and len(bags) > 1:
@@ -251,6 +254,7 @@ def _print_text(jobs: list[Job], outcomes: list[Outcome], classes: list[str] | N
         report, target = outcome.value, f" -> {job.output}" if job.output else ""
         print(f"{job.name}: {report['topic']}{target}" + outcome.skipped * " (skipped: done)")
         lines = format_statistics(report["statistics"])
+        lines += [report["note"]] if "note" in report else []
         if job.output and not outcome.skipped:
             speed = report["statistics"]["seconds"] / report["tracking_seconds"]
             lines.append(f"speed          {speed:,.0f} times real time")

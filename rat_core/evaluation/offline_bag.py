@@ -1,6 +1,7 @@
 """Offline tracking of a bag: the node's pipeline reads it, and labels are written at the end."""
 
 import json
+import time
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from rat_core.tracking.offline.passes import Passes
 from rat_core.tracking.offline.tracker import conclude
 
 TRACKS_3D, DETAILS, NOTE_TOPIC = "/tracks_3d", "/offline/boxes", "/offline/note"
+RECENT = 16  # messages
 
 
 class NoOutputs:
@@ -49,7 +51,6 @@ class BagLabeller:
         self._messages: list[tuple[Header, int]] = []  # each output's header and time (ns)
         self._places: list[int] = []  # each frame's output
         self._cameras: list[np.ndarray | None] = []
-        self.frames: dict[int, BoxTable] = {}  # after `write`: the tracks in metres, by stamp (ns)
         self.configure_sensor, self.reset = self._passes.configure_sensor, self._passes.restart
         pipeline.tracker = self
 
@@ -67,13 +68,22 @@ class BagLabeller:
     def add(self, frame: DetectionFrame, tracks: Any) -> None:
         """Note that the pipeline has answered a frame."""
         header = Header(frame.stamp_ns, self._fixed_frame or frame.header.frame_id)
-        if not (self._fixed_frame and self._messages and self._messages[-1][0] == header):
+        # Sensors that share a stamp share a message.
+        recent = range(len(self._messages))[-RECENT:] if self._fixed_frame else ()
+        place = next((i for i in recent if self._messages[i][0] == header), len(self._messages))
+        if place == len(self._messages):
             self._messages.append((header, frame.received_ns))
         if frame.stamp_source != "absent":
-            self._places[-1] = len(self._messages) - 1
+            self._places[-1] = place
 
-    def write(self, writer: BagWriter, *, keep_frames: bool = False) -> dict[str, Any]:
-        """Write the labels into a bag and the links beside it, and return their statistics."""
+    def write(
+        self, writer: BagWriter, report: dict[str, Any], frames: dict[int, BoxTable] | None = None
+    ) -> dict[str, Any]:
+        """Write the labels into a bag, and the links beside it.
+
+        Returns the online pass's `report`, updated. `frames` gets the labels by stamp (ns).
+        """
+        started = time.perf_counter()
         found, places = conclude(self._passes), np.array(self._places, np.int64)
         self._passes.close()
         table, statistics = as_table(found, places, self._cameras), TrackStatistics()
@@ -91,14 +101,19 @@ class BagLabeller:
                 writer.write(topics.TRACKS, types.DETECTIONS_TYPE, time_ns, data)
             writer.write(DETAILS, types.TEXT_TYPE, time_ns, _details(header, rows))
             statistics.add(header.seconds, rows.ids.tolist())
-            if keep_frames and (len(rows) or header.stamp_ns not in self.frames):
-                self.frames[header.stamp_ns] = rows
+            if frames is not None:
+                frames[header.stamp_ns] = rows
         for end in ("before", "after"):
             found.links[end] = places[found.links[end]]
         stamps = np.array([header.seconds for header, _ in self._messages])
         sequence = Sequence(bag_name(writer.path), len(stamps), stamps)
         write_review(writer.path, Labels(table, found.links), sequence, boxes=False)
-        return statistics.summary()
+        seconds = report["tracking_seconds"] + time.perf_counter() - started
+        return report | {
+            "statistics": statistics.summary(),
+            "tracking_seconds": seconds,
+            "note": found.note,
+        }
 
 
 def _details(header: Header, rows: BoxTable) -> bytes:

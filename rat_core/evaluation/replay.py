@@ -10,6 +10,8 @@ from typing import Any
 from rat_core.errors import InputError
 from rat_core.evaluation.bag_metres import TrackRecorder, measure_frames, read_frames
 from rat_core.evaluation.bag_truth import open_truth
+from rat_core.evaluation.offline_bag import BagLabeller, NoOutputs
+from rat_core.evaluation.review import remove_review
 from rat_core.evaluation.running import TrackerSetup
 from rat_core.evaluation.statistics import TrackStatistics
 from rat_core.formats.bags import topics
@@ -61,8 +63,13 @@ class Replay:
 
 def replay_bag(path: Path, output: Path, replay: Replay) -> Report:
     """Write the tracks for the bag at `path` into a new bag, and report on them."""
-    if replay.fuse:
-        return _fuse(path, output, replay)
+    report = (_fuse if replay.fuse else _one_camera)(path, output, replay)
+    if not replay.setup.offline:
+        remove_review(output)
+    return report
+
+
+def _one_camera(path: Path, output: Path, replay: Replay) -> Report:
     with BagReader(path) as bag:
         topic = topics.choose_camera_detections(bag, replay.detections)
         writer = BagWriter(output, replay.storage or bag.storage, maker=MAKER)
@@ -99,9 +106,15 @@ def evaluate_bag(path: Path, wanted: str | None, truth: Truth | None) -> Report:
 def _track(bag: BagReader, topic: str, writer: BagWriter, replay: Replay) -> Report:
     images = topics.choose_images(bag, topic, replay.images) if replay.setup.camera else None
     inputs = bag_stream.choose_inputs(bag, topic, images, replay.embeddings, replay.camera_info)
-    outputs = bag_stream.BagOutputs(writer, bag_stream.choose_outputs(inputs, replay.debug_image))
+    outputs = _outputs(writer, bag_stream.choose_outputs(inputs, replay.debug_image), replay)
     pipeline = CameraPipeline(resolve(replay.parameters | replay.setup.keywords), outputs, Status())
-    return _play(bag, inputs, pipeline, outputs)
+    labeller = BagLabeller(pipeline) if replay.setup.offline else None
+    report = _play(bag, inputs, pipeline, outputs, labeller)
+    return labeller.write(writer, report) if labeller else report
+
+
+def _outputs(writer: BagWriter, recorded: list[str], replay: Replay) -> Any:
+    return NoOutputs() if replay.setup.offline else bag_stream.BagOutputs(writer, recorded)
 
 
 def _fuse(path: Path, output: Path, replay: Replay) -> Report:
@@ -111,11 +124,17 @@ def _fuse(path: Path, output: Path, replay: Replay) -> Report:
         truth, recorder = _truth_3d(bag, replay.truth), TrackRecorder()
         with BagWriter(output, replay.storage or bag.storage, maker=MAKER) as writer:
             recorded = bag_stream.choose_fusion_outputs(values, inputs)
-            outputs = bag_stream.BagOutputs(writer, recorded)
+            outputs = _outputs(writer, recorded, replay)
             pipeline = FusionPipeline(resolve_fusion(values), outputs, Status())
-            report = _play(bag, inputs, pipeline, outputs, recorder if truth else None)
+            fixed_frame = pipeline.options["ground.fixed_frame"]
+            labeller = BagLabeller(pipeline, fixed_frame) if replay.setup.offline else None
+            report = _play(
+                bag, inputs, pipeline, outputs, labeller or (recorder if truth else None)
+            )
             if not pipeline.tracker.counters.frames:
                 raise InputError(f"{path}: nothing could be tracked: {'; '.join(bag.warnings)}")
+            if labeller:
+                report = labeller.write(writer, report, recorder.frames if truth else None)
         if truth:
             report["measurement"] = measure_frames(bag, truth, recorder.frames)
     used = (topic for name, topic in inputs.items() if name.endswith("/detections"))
@@ -137,7 +156,7 @@ def _play(
     inputs: dict[str, str],
     pipeline: Pipeline[Any],
     outputs: bag_stream.BagOutputs,
-    recorder: TrackRecorder | None = None,
+    recorder: TrackRecorder | BagLabeller | None = None,
 ) -> Report:
     """Run a pipeline over the bag, and turn what its diagnostics would say into warnings."""
     refusals, statistics, started = {}, TrackStatistics(), time.perf_counter()

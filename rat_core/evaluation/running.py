@@ -159,6 +159,8 @@ def _track_to_file(
         if notes:
             save_notes(path, notes)
     save_notes(path, notes)
+    if benchmark == "COCO":  # readers want the pictures' folder, even if it is empty
+        path.parent.with_name("images").mkdir(exist_ok=True)
     if links is None:
         remove_review(path)
     details = {

@@ -19,6 +19,8 @@ LABELLING = ("CVAT", "COCO")
 
 def results_name(name: str, benchmark: str) -> str:
     """What the benchmark calls a sequence's results file."""
+    if benchmark == "COCO":  # its readers look for this layout
+        return f"annotations/instances_{name}{coco.SUFFIX}"
     return f"{name}{_FORMATS.get(benchmark, mot).SUFFIX}"
 
 

@@ -1,13 +1,17 @@
 """`rat track --offline`, and its exports."""
 
 import csv
+import json
 from xml.etree import ElementTree
 
 import pytest
 
 from rat_core.evaluation import running
+from rat_core.formats.bags.storage import BagReader
+from rat_core.formats.bags.types import typestore
 
 QUICK = ("--offline", "--jobs", 1, "--max-hidden", 0.3)
+COCO = "annotations/instances_a.json"
 
 
 def rows_of(path):
@@ -67,7 +71,7 @@ def test_an_interrupted_run_leaves_nothing(rat, mot_folder, tmp_path, monkeypatc
 def test_pycocotools_reads_the_coco_export(rat, mot_folder, tmp_path):
     coco = pytest.importorskip("pycocotools.coco")
     rat("track", mot_folder / "a", "-o", tmp_path, *QUICK, "--format", "coco")
-    labels = coco.COCO(tmp_path / "a.json")
+    labels = coco.COCO(tmp_path / COCO)
     assert "machine-made" in labels.dataset["info"]["description"]
     assert labels.imgs[1] | {"file_name": "000001.jpg", "width": 320} == labels.imgs[1]
     boxes = sorted(labels.loadAnns(labels.getAnnIds(imgIds=17)), key=lambda box: box["bbox"][1])
@@ -88,7 +92,7 @@ def test_a_cvat_track_is_outside_in_its_gaps_and_text_stays_text(rat, mot_folder
 
 
 @pytest.mark.parametrize(
-    ("form", "file", "reader"), [("cvat", "a.xml", "cvat"), ("coco", "a.json", "coco_instances")]
+    ("form", "file", "reader"), [("cvat", "a.xml", "cvat"), ("coco", COCO, "coco_instances")]
 )
 def test_datumaro_reads_the_exports(rat, mot_folder, tmp_path, form, file, reader):
     datumaro = pytest.importorskip("datumaro")
@@ -105,3 +109,33 @@ def test_a_rig_is_labelled_in_metres(rat, camera_rig, tmp_path):
     rows = rows_of(tmp_path / "out/drive.csv")
     assert len({(row["id"], row["length"], row["class"]) for row in rows}) == 2
     assert "cannot hold" in rat("track", camera_rig, "-o", tmp_path, "--format", "cvat").err
+
+
+def messages(bag, topic):
+    with BagReader(bag) as reader:
+        kind = reader.topics[topic]
+        return [typestore().deserialize_cdr(each.data, kind) for each in reader.messages([topic])]
+
+
+def test_a_bag_is_labelled(rat, mot_folder, tmp_path):
+    rat("convert", mot_folder / "a", tmp_path / "bag")
+    report = rat("replay", tmp_path / "bag", "-o", tmp_path / "out", "--json", *QUICK).json
+    assert report["combined"]["FN"] == report["combined"]["IDSW"] == 0
+    assert "machine-made" in messages(tmp_path / "out", "/offline/note")[0].data
+    boxes = messages(tmp_path / "out", "/tracks")[16].detections
+    details = json.loads(messages(tmp_path / "out", "/offline/boxes")[16].data)
+    assert [int(box.id) for box in boxes] == details["id"]
+    assert sorted(details["detected"]) == [False, True, True]
+    assert len(rows_of(tmp_path / "out.offline/links.csv")) == 1
+
+    rat("replay", tmp_path / "bag", "-o", tmp_path / "out")
+    assert not (tmp_path / "out.offline").exists()
+
+
+def test_a_bag_of_two_sensors_is_labelled_in_metres(rat, camera_rig, tmp_path):
+    rat("convert", camera_rig, tmp_path / "bag")
+    report = rat("replay", tmp_path / "bag", "-o", tmp_path / "out", "--json", "--offline").json
+    assert report["combined"]["HOTA"] > 90
+    frames = messages(tmp_path / "out", "/tracks_3d")
+    assert len(frames) == 60 and frames[0].header.frame_id == "odom"
+    assert len({(box.id, box.bbox.size.x) for each in frames for box in each.detections}) == 2

@@ -19,8 +19,9 @@ LONGEST_FILL = 3.0  # s
 FILL_SPREAD = 0.3  # box extents of expected error, at which a filled box's confidence falls to 1/e
 FILL_CONFIDENCE = 0.3  # under this, a gap is left open
 LEAST_AGREED = 0.5  # the share of a track's detections that both passes reported
-# Times the likeliest time constants of the centre and the size, as a detector's errors last a while.
-SMOOTHING = 1.2, 1.2
+# A detector's errors last some frames, and pass for motion. So objects that hold their course are
+# smoothed for longer than is likeliest: by up to this many times.
+SMOOTHING = 2.0
 SHAKE_ROUNDS, SHAKE_PRIOR = 2, 2.0  # the prior is a weight of boxes that show no shake
 
 
@@ -42,7 +43,7 @@ class Smoother:
     boxes, and added to those that fill gaps.
     """
 
-    def __init__(self, recording: Recording, numbers: np.ndarray) -> None:
+    def __init__(self, recording: Recording, numbers: np.ndarray, steadiness: float) -> None:
         self._period, self._constants = recording.period, np.ones(4)
         self._shake = np.zeros((len(recording.times), 4))
         for sample in batches(recording, numbers):
@@ -50,7 +51,7 @@ class Smoother:
             starts = np.unique(np.searchsorted(seen, sample.starts))
             columns = sample.times[seen], sample.states[seen], sample.weights[seen]
             self._constants = fit_time_constants(*columns, starts, self._period)
-            self._constants *= np.repeat(SMOOTHING, 2)
+            self._constants *= 1 if recording.in_metres else SMOOTHING**steadiness
             break
         for _ in range(0 if recording.in_metres else SHAKE_ROUNDS):
             self._measure_shake(batches(recording, numbers))
@@ -80,7 +81,7 @@ def finish(
     recording: Recording, numbers: np.ndarray, motion: MotionModel, links: Table
 ) -> Iterator[dict[str, np.ndarray]]:
     """Columns of boxes, a batch of tracks at a time. Recovered detections join `numbers`."""
-    smoother, links = Smoother(recording, numbers), np.sort(links, order="head")
+    smoother, links = Smoother(recording, numbers, motion.steadiness), np.sort(links, order="head")
     for paths in batches(recording, numbers):
         recover(recording, paths, smoother(paths)[0], numbers)
     for paths in batches(recording, numbers):

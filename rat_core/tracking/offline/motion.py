@@ -43,6 +43,11 @@ class MotionModel(NamedTuple):
     persistence: np.ndarray  # (gaps,) the share of the predicted travel that happens
     spreads: np.ndarray  # (gaps, terms, 2) median absolute values
 
+    @property
+    def steadiness(self) -> float:
+        """From 0 to 1: how far objects keep their velocities for a second."""
+        return float(np.interp(1.0, GAPS, self.persistence))
+
     def spread(self, gaps: np.ndarray, term: int = 0) -> np.ndarray:
         """(N, 2), for gaps in seconds."""
         logs, places = np.log(self.spreads[:, term]), np.log(np.maximum(gaps, GAPS[0]))

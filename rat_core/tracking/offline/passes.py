@@ -153,7 +153,7 @@ class Passes:
         return rows
 
     def _note(self, rows: Table, tracks: Any, direction: int) -> None:
-        weights = tracks.confidences
+        weights = tracks.confidences**2
         if self._in_metres:
             weights = 1 / (tracks.covariances[:, X, X] + tracks.covariances[:, Y, Y])
         columns = tracks.ids - self._id_offset, tracks.boxes, tracks.confidences, weights

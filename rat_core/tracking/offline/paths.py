@@ -11,7 +11,6 @@ from rat_core.tracking.assignment import assign
 from rat_core.tracking.offline.records import LOG_A, LOG_B, Recording, X, Y
 from rat_core.tracking.table import NONE
 
-POWER = 1
 BATCH = 100_000  # detections; whole tracks are worked on in batches, to bound the memory
 FILLED_WEIGHT = 0.05  # of a point on the straight line across a gap, which stops overshoot
 RECOVERY_IOU = 0.5
@@ -52,7 +51,7 @@ def _paths(
     # Several sensors may see a track in one step.
     keys = owners.astype(np.int64) * len(step_times) + steps[found["frame"]]
     groups = np.flatnonzero(np.diff(keys, prepend=-1))
-    weights = found["weight"].astype(float) ** POWER
+    weights = found["weight"].astype(float)
     best = rows[np.lexsort((-weights, keys))[groups]]
     totals = np.add.reduceat(weights, groups)
     states = np.add.reduceat(found["state"] * weights[:, None], groups) / totals[:, None]
