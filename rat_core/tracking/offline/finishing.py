@@ -15,13 +15,12 @@ from rat_core.tracking.table import NONE
 
 LEAST_SEEN = 0.2  # s of detections, each counted by its confidence
 LEAST_CONFIDENCE = 0.5  # a track's mean
-LONGEST_FILL = 3.0  # s
 FILL_SPREAD = 0.3  # box extents of expected error, at which a filled box's confidence falls to 1/e
 FILL_CONFIDENCE = 0.3  # under this, a gap is left open
 LEAST_AGREED = 0.5  # the share of a track's detections that both passes reported
 # A detector's errors last some frames, and pass for motion. So objects that hold their course are
 # smoothed for longer than is likeliest: by up to this many times.
-SMOOTHING = 2.0
+SMOOTHING = 3.0
 SHAKE_ROUNDS, SHAKE_PRIOR = 2, 2.0  # the prior is a weight of boxes that show no shake
 
 
@@ -51,7 +50,7 @@ class Smoother:
             starts = np.unique(np.searchsorted(seen, sample.starts))
             columns = sample.times[seen], sample.states[seen], sample.weights[seen]
             self._constants = fit_time_constants(*columns, starts, self._period)
-            self._constants *= 1 if recording.in_metres else SMOOTHING**steadiness
+            self._constants *= 1 if recording.in_metres else SMOOTHING ** (steadiness**2)
             break
         for _ in range(0 if recording.in_metres else SHAKE_ROUNDS):
             self._measure_shake(batches(recording, numbers))
@@ -103,8 +102,8 @@ def finish(
         depths = np.minimum(paths.times - start, end - paths.times)
         spreads = np.hypot(*motion.spread(2 * depths).T) * ~paths.detected
         confidences = np.minimum(earlier["confidence"], later["confidence"])
-        confidences *= np.exp(-spreads / FILL_SPREAD) * _link_probabilities(paths, links)
-        kept = paths.detected | (confidences >= FILL_CONFIDENCE) & (end - start <= LONGEST_FILL)
+        confidences *= np.exp(-spreads / FILL_SPREAD) * _link_shares(paths, links)
+        kept = paths.detected | (confidences >= FILL_CONFIDENCE)
         yield {
             "steps": paths.steps[kept].astype(np.int32),
             "tracks": paths.tracks[kept].astype(np.int32),
@@ -116,8 +115,8 @@ def finish(
         }
 
 
-def _link_probabilities(paths: Paths, links: Table) -> np.ndarray:
-    """For a row in a gap, the probability of the link over it; else 1."""
-    heads, probabilities = np.r_[links["head"], NONE], np.r_[links["probability"], 1]
+def _link_shares(paths: Paths, links: Table) -> np.ndarray:
+    """For a row in a gap, the share of the link over it; else 1."""
+    heads, shares = np.r_[links["head"], NONE], np.r_[links["share"], 1]
     places = np.searchsorted(links["head"], paths.later)
-    return np.where((heads[places] == paths.later) & ~paths.detected, probabilities[places], 1)
+    return np.where((heads[places] == paths.later) & ~paths.detected, shares[places], 1)

@@ -13,15 +13,18 @@ from rat_core.tracking.offline.motion import MotionModel, compare
 from rat_core.tracking.offline.records import Recording, X, Y, extent
 from rat_core.tracking.table import NONE
 
-# Each round's longest gap in seconds, and the probability that a link needs in it. Sure, short
+# Each round's longest gap in seconds, and the share that a link needs in it. Sure, short
 # links come first, as they give the later rounds longer ends to judge by.
 ROUNDS = ((0.5, 0.9), (2.0, 0.8), (6.0, 0.6), (6.0, 0.0))
 CANDIDATES = 12  # for each track's end
 REACH, REACH_PER_SECOND = 2.0, 12.0  # box extents
 CLASS_PENALTY = 4.0  # log odds
-LIFETIME_WEIGHT, LENGTH_WEIGHT = 1.0, 0.7
+LIFETIME_WEIGHT, LENGTH_WEIGHT = 1.0, 0.7  # log odds for each e-fold, in `_lifetime_log_odds`
 BATCH = 100_000  # pairs
-LINK = np.dtype([("tail", "i8"), ("head", "i8"), ("probability", "f8")])
+# A link's share is of the odds of all choices at its ends. Over long gaps that overstates how sure
+# it is, so its probability has the odds divided by (gap / USUAL_GAP) ** GAP_DOUBT.
+LINK = np.dtype([("tail", "i8"), ("head", "i8"), ("share", "f8"), ("probability", "f8")])
+USUAL_GAP, GAP_DOUBT = 0.5, 1.5
 
 # The log odds of a link are linear in `features`.
 WEIGHTS = {
@@ -33,8 +36,6 @@ WEIGHTS = {
     "log_area": -0.7,
     "gap": -0.2,
     "passes": 3.0,
-    "support": 0.0,
-    "confidence": 0.0,
 }
 
 
@@ -59,9 +60,11 @@ def link(
         rows, columns, count = *_ranks(tails, heads), len(tails)
         chosen = assign(rows, columns, logits, rows.max(initial=-1) + 1, count)
         chosen = chosen[chosen != NONE]
-        probabilities = _probabilities(rows, columns, logits, chosen)
-        taken = np.rec.fromarrays([tails[chosen], heads[chosen], probabilities], dtype=LINK)
-        links.append(taken := np.asarray(taken[probabilities >= max(needed, least)]))
+        ends, odds = (tails[chosen], heads[chosen]), _against_rivals(rows, columns, logits, chosen)
+        start_times, end_times = recording.times[recording.detections["frame"][np.array(ends)]]
+        doubt = GAP_DOUBT * np.log((end_times - start_times) / USUAL_GAP + 0.1)
+        taken = np.asarray(np.rec.fromarrays([*ends, expit(odds), expit(odds - doubt)], dtype=LINK))
+        links.append(taken := taken[(taken["share"] >= needed) & (taken["probability"] >= least)])
         chains.join(taken["tail"], taken["head"])
     return np.concatenate(links)
 
@@ -78,8 +81,8 @@ def features(
 ) -> np.ndarray:
     """(N, len(WEIGHTS)) for pairs of ends."""
     pairs = compare(recording, chains, tails, heads)
-    ends = pairs["votes"].sum(axis=1), pairs["support"].min(axis=1), pairs["confidence"].min(axis=1)
-    return np.column_stack([np.ones(len(pairs)), motion.misfits(pairs), pairs["gap"], *ends])
+    votes = pairs["votes"].sum(axis=1)
+    return np.column_stack([np.ones(len(pairs)), motion.misfits(pairs), pairs["gap"], votes])
 
 
 def voted_labels(detections: Table, numbers: np.ndarray) -> np.ndarray:
@@ -125,14 +128,14 @@ def _ranks(*arrays: np.ndarray) -> list[np.ndarray]:
     return [np.unique(each, return_inverse=True)[1] for each in arrays]
 
 
-def _probabilities(
+def _against_rivals(
     rows: np.ndarray, columns: np.ndarray, logits: np.ndarray, chosen: np.ndarray
 ) -> np.ndarray:
-    """Each chosen pair's odds against no link, and against its rivals at either end."""
+    """Each chosen pair's log odds against no link, and against its rivals at either end."""
     odds = np.exp(logits)
     at_ends = (np.bincount(ends, odds)[ends[chosen]] for ends in (rows, columns))
     rivals = np.maximum(sum(at_ends) - 2 * odds[chosen], 0)
-    return np.asarray(expit(logits[chosen] - np.log1p(rivals / 2)))
+    return np.asarray(logits[chosen] - np.log1p(rivals / 2))
 
 
 @kernel

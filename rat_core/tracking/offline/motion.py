@@ -29,7 +29,6 @@ COMPARISON = np.dtype(
         ("growth", "f8", 2),  # the change in log size
         ("lasting_growth", "f8", 2),  # the same, between means over SIZE_WINDOW
         ("support", "f8", 2),  # from 0 to 1: how well each end's velocity is known
-        ("confidence", "f8", 2),  # each end's mean
         ("votes", "f8", 2),  # whether each pass gave both ends one id
     ],
     align=True,
@@ -142,7 +141,6 @@ def _compare(
             pair.lasting_growth[axis] = late[2, size] - early[2, size]
             pair.votes[axis] = early[4, axis] != 0 and early[4, axis] == late[4, axis]
         pair.support[0], pair.support[1] = a, b
-        pair.confidence[0], pair.confidence[1] = early[3, 1], late[3, 1]
 
 
 @kernel
@@ -157,7 +155,7 @@ def _fit_end(
     """Fit a line to a track's end, with weights that fade over `window` seconds.
 
     The rows of `fit` (5, 4) become the state at the end, its rate, its mean over SIZE_WINDOW, the
-    support and the mean confidence, and the ids nearest to the end.
+    support, and the ids nearest to the end.
     """
     fit[:] = 0
     origin, start = detections[end].state, times[detections[end].frame]
@@ -176,7 +174,6 @@ def _fit_end(
             fit[0, axis] += weight * offset
             fit[1, axis] += weight * offset * time
             fit[2, axis] += detection.weight * offset
-        fit[3, 1] += detection.confidence
         for direction in range(2):
             if fit[4, direction] == 0:
                 fit[4, direction] = detection.ids[direction]
@@ -188,4 +185,4 @@ def _fit_end(
         fit[1, axis] = (fit[1, axis] / total - mean * middle) / (variance + 1e-4)
         fit[0, axis] = origin[axis] + mean - fit[1, axis] * middle
         fit[2, axis] = origin[axis] + fit[2, axis] / lasting
-    fit[3, 0], fit[3, 1] = variance / (variance + (window / 3) ** 2), fit[3, 1] / count
+    fit[3, 0] = variance / (variance + (window / 3) ** 2)
