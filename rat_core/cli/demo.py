@@ -12,7 +12,7 @@ EXAMPLES = """
   rat demo -o demo --seed 8 --seconds 60
   rat demo --ros      the same drive through the live node, over DDS
 """
-SEED = 3  # a drive with both cars and people
+SEED = 21  # a drive with both cars and people
 LONGEST_DRIVE = 120  # s
 
 

@@ -19,7 +19,7 @@ from rat_core.vision.drawing import draw_label, label_box, pixels_of
 SHRINK = 0.625  # of the cameras' images
 ABOVE = (480, 720)  # px
 PIXELS_PER_METRE, BEHIND = 9.0, 32.0  # from above; m
-LABELLED_WITHIN = 35.0  # m; further tracks show only their id
+LABELLED_WITHIN, DRAWN_WITHIN = 25.0, 45.0  # m, in a camera's view; between, only the id shows
 TEXT = 0.5  # OpenCV's font scale
 
 SKY, GRASS, WHITE = (235, 206, 160), (96, 140, 104), (255, 255, 255)  # BGR
@@ -97,7 +97,7 @@ def _camera_view(
 
     ranges = np.hypot(*(tracks.boxes[:, :2] - pose[:2, 3]).T)
     outlines, labels = projected_edges(tracks.boxes, camera, pose), []
-    for row in np.argsort(-ranges):
+    for row in np.argsort(-ranges)[(ranges > DRAWN_WITHIN).sum() :]:
         edges = pixels_of(outlines[row][np.isfinite(outlines[row]).all(axis=(1, 2))])
         if ((edges >= 0) & (edges < camera.size)).all(axis=2).any():
             track, is_near = int(tracks.ids[row]), ranges[row] < LABELLED_WITHIN

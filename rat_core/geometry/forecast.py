@@ -17,6 +17,7 @@ class Vehicle(NamedTuple):
     size: tuple[float, float]  # length, width
     yaw: float
     velocity: np.ndarray  # (2,) m/s
+    spread: float = 0.0  # m that it is taken to be wider on each side, per m of distance
 
 
 class Paths(NamedTuple):
@@ -70,6 +71,7 @@ def times_to_collision(
     angles = yaws.repeat(2, axis=1) + np.array([0, np.pi / 2, 0, np.pi / 2])
     axes = np.dstack([np.cos(angles), np.sin(angles)])
     sides = np.column_stack([boxes[:, 3:5], np.tile(vehicle.size, (len(boxes), 1))])
+    sides[:, 3] += 2 * vehicle.spread * np.hypot(*(boxes[:, :2] - vehicle.centre).T)
     reach = (abs(axes @ axes.transpose(0, 2, 1)) @ sides[:, :, None])[:, :, 0] / 2
     offset = (axes @ (boxes[:, :2] - vehicle.centre)[:, :, None])[:, :, 0]
     speed = (axes @ (velocities[:, :2] - vehicle.velocity)[:, :, None])[:, :, 0]

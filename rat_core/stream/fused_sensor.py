@@ -19,7 +19,7 @@ from rat_core.stream.transforms import TransformBuffer
 from rat_core.tracking.fusion.report import Tracks3D
 from rat_core.tracking.tracker3d import Tracker3D
 
-UPRIGHT = np.cos(np.radians(10))  # a frame whose z leans further has its boxes levelled
+UPRIGHT = np.cos(np.radians(30))  # a frame whose z leans further has its boxes levelled
 
 
 class FusedSensor(CameraSensor):
@@ -27,6 +27,7 @@ class FusedSensor(CameraSensor):
 
     Attributes:
         frame_id: Its frame in TF; empty until it has had a pose.
+        tracker_name: Its name in the tracker, which takes one kind of box and pose under each.
         view: A camera's calibration and its latest pose in the fixed frame.
         doubt: When its latest frame came (ns), and why that does not show a clear road, or None.
     """
@@ -41,7 +42,8 @@ class FusedSensor(CameraSensor):
         super().__init__(merged, transforms, Status(), default_frame="", **keywords)
         self.name, self.topics = name, sensor_topics(options, name)
         self.trust = {key: options[f"sensor.{name}.{key}"] for key in TRUST}
-        self.frame_id = ""
+        self.frame_id, self.tracker_name = "", name
+        self._levelling: np.ndarray | None = None  # its frame from a level one, if they differ
         self.view: tuple[Camera, np.ndarray] | None = None
         self.doubt: tuple[int, str | None] | None = None
         self.shares_calibration = False  # its camera_info is another sensor's too
@@ -50,11 +52,6 @@ class FusedSensor(CameraSensor):
     @property
     def needs_ego_motion(self) -> bool:
         return False
-
-    @property
-    def tracker_name(self) -> str:
-        """A `Tracker3D` takes one kind of box under one name, and a topic's type can change."""
-        return self.name if self.view is None else f"{self.name} (camera)"
 
     def locate(self, frame: DetectionFrame) -> np.ndarray:
         """The sensor's pose (4, 4) in the fixed frame. `InputError` says what is missing."""
@@ -79,12 +76,22 @@ class FusedSensor(CameraSensor):
                 "publish one, or set ground.fixed_frame"
             )
         self.view = camera and (self._camera_over_ground(frame, frame_id, pose), pose)
-        self.frame_id = frame_id
+        if frame_id != self.frame_id:
+            self.frame_id, self._levelling = frame_id, _levelling(pose)
         return pose
 
     def update(self, tracker: Tracker3D, frame: DetectionFrame, pose: np.ndarray) -> Tracks3D:
         """Track a frame that has been located."""
-        name, trust = self.tracker_name, self.trust
+        vehicle, name, trust = None, self.name, self.trust
+        if self.view:
+            name += " (camera)"
+        elif self.frame_id == self.options["ground.fixed_frame"]:
+            # Ranges and the field of view are the vehicle's, however far off the origin is.
+            vehicle = self._transforms.lookup(
+                self.frame_id, self.options["vehicle.frame"], frame.stamp
+            )
+            name += " (fixed frame)" * (vehicle is None)
+        self.tracker_name = name
         if frame.in_metres and frame.quaternions is None:
             trust = trust | {"trusts_yaw": False}
         if self._told.get(name) != trust:
@@ -100,9 +107,9 @@ class FusedSensor(CameraSensor):
                 ),
             )
         boxes, velocities = frame.boxes.reshape(-1, 7), frame.velocities
-        if (origin := self._origin(frame, pose)) is not None:
-            boxes, velocities = _levelled(frame, np.linalg.solve(origin, pose))
-            pose = origin
+        if (own_from_level := self._levelling if vehicle is None else vehicle) is not None:
+            boxes, velocities = _moved(frame, np.linalg.inv(own_from_level))
+            pose = pose @ own_from_level
         return tracker.update(boxes, pose=pose, sensor=name, velocities=velocities, **shared)
 
     def _camera_over_ground(self, frame: DetectionFrame, optical: str, pose: np.ndarray) -> Camera:
@@ -114,22 +121,17 @@ class FusedSensor(CameraSensor):
             height = 0.0 if ground == fixed else max(ground_from_camera[2, 3], 0.0)
         return self.calibration(frame, height)[0]
 
-    def _origin(self, frame: DetectionFrame, pose: np.ndarray) -> np.ndarray | None:
-        """A level frame at the sensor, if the boxes' own frame is an optical or the fixed one."""
-        origin = np.eye(4)
-        if self.frame_id == self.options["ground.fixed_frame"]:
-            vehicle = self.options["vehicle.frame"]
-            return self._transforms.lookup(self.frame_id, vehicle, frame.stamp)
-        if pose[2, 2] > UPRIGHT:
-            return None
-        forward = pose[:2, 0] if abs(pose[2, 2]) > 0.7 else pose[:2, 2]
-        yaw = np.arctan2(forward[1], forward[0])
-        origin[:2, :2] = [[np.cos(yaw), -np.sin(yaw)], [np.sin(yaw), np.cos(yaw)]]
-        origin[:3, 3] = pose[:3, 3]
-        return origin
+
+def _levelling(pose: np.ndarray) -> np.ndarray | None:
+    """For a frame whose z is not up, such as an optical one: the pose in it of a level frame."""
+    if pose[2, 2] > UPRIGHT:
+        return None
+    levelling = np.eye(4)
+    levelling[:3, :3] = pose[:3, :3].T
+    return levelling
 
 
-def _levelled(frame: DetectionFrame, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+def _moved(frame: DetectionFrame, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """A frame's boxes and velocities after `pose`. Each box's most upright axis is its height."""
     boxes, rotation = frame.boxes.reshape(-1, 7), pose[:3, :3]
     rows, turns = np.arange(len(boxes)), frame.quaternions

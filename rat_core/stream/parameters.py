@@ -125,6 +125,12 @@ OPTIONS = {
         Option("vehicle.front", 3.7, "How far it reaches ahead of that frame.", "m", (0, 100)),
         Option("vehicle.rear", 1.0, "How far it reaches behind that frame.", "m", (0, 100)),
         Option("vehicle.width", 1.8, "Its width.", "m", (0, 100)),
+        Option(
+            "vehicle.spread",
+            0.02,
+            "Its margin on each side, per metre of an object's distance.",
+            limits=(0, 1),
+        ),
     )
 }
 

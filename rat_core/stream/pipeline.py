@@ -196,7 +196,9 @@ class Pipeline(ABC, Generic[Sensor]):
         usual = np.median(steps, axis=0)
         velocity = steps[0] if np.hypot(*(steps[0] - usual)) < MAX_SPEED_CHANGE else usual
         yaw = np.arctan2(poses[0][1, 0], poses[0][0, 0])
-        return Vehicle(centres[0], (front + rear, width), yaw, velocity)
+        return Vehicle(
+            centres[0], (front + rear, width), yaw, velocity, self.options["vehicle.spread"]
+        )
 
     @staticmethod
     def _warm_up(tracker: Tracker3D) -> None:

@@ -26,6 +26,12 @@ def test_time_to_collision_is_between_footprints(place, yaw, velocity, seconds):
     assert np.isnan(times_to_collision(box, np.array([velocity]), None))
 
 
+def test_the_margin_grows_with_distance_and_leaves_the_time_as_it_is():
+    boxes = np.array([[x, 2.5, 0, 4, 2, 1.5, 0] for x in (14, 34)])
+    found = times_to_collision(boxes, np.zeros((2, 2)), VEHICLE._replace(spread=0.02))
+    assert found == pytest.approx([np.inf, 3])
+
+
 def test_a_car_follows_its_turn_and_a_person_goes_straight_both_less_and_less_surely():
     boxes = np.array([[0, 0, 0, 4, 2, 1.5, 0], [0, 0, 0, 0.6, 0.6, 1.7, 0]])
     velocities, covariances = np.tile((5.0, 0, 0), (2, 1)), np.tile(np.eye(6), (2, 1, 1))

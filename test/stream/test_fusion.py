@@ -202,6 +202,19 @@ def test_3d_boxes_in_an_optical_frame_stand_upright(form):
     assert along_x == pytest.approx(4, abs=0.01)
 
 
+def test_boxes_in_the_fixed_frame_keep_their_ids_when_the_vehicles_pose_comes_and_goes():
+    rig, start = Rig(speed=10, **{"vehicle.frame": "truck"}), (80_000, 0, 0)
+    for step in range(40):
+        rig.tick()
+        if 10 < step < 20 or step > 30:
+            link = Transform("odom", "truck", rig.now_ns / 10**9, (80_000 + step, 0, 0, 0, 0, 0, 1))
+            rig.pipeline.transforms.receive("tf", write_transforms([link]))
+        points = rig.send(
+            "lidar", boxes_3d(Header(rig.now_ns, "odom"), [np.add(start, (50, 4, 1))])
+        )
+        assert step < 3 or points[["id", "x", "y"]].tolist() == [pytest.approx((1, 80_050, 4))]
+
+
 @pytest.mark.parametrize("depth", [(np.uint16(14_000), "16UC1"), (np.float32(14), "32FC1")])
 def test_a_depth_image_gives_the_range(depth):
     rig = Rig()
