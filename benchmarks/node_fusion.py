@@ -32,7 +32,7 @@ from vision_msgs.msg import (
 from worker import in_turns
 
 from rat_core import Camera, Tracker3D
-from rat_core.formats.bags.sensors import _camera_info, _detections_3d
+from rat_core.formats.bags.sensors import _camera_info, detections_3d
 from rat_core.formats.boxes3d import projected_boxes
 from rat_core.formats.messages.cdr import Header, read_header, write_detections
 from rat_core.formats.messages.geometry import Transform, write_transforms
@@ -89,7 +89,7 @@ def traffic(count: int, stamp: float) -> np.ndarray:
 
 def scan(count: int, stamp: float, frame_id: str) -> bytes:
     header = Header(round(stamp * 1e9), frame_id)
-    return _detections_3d(header, traffic(count, stamp), np.full(count, 0.9), ["car"] * count)
+    return detections_3d(header, traffic(count, stamp), np.full(count, 0.9), ["car"] * count)
 
 
 def delays(command: list[str], count: int, frames: int) -> list[float]:
@@ -127,7 +127,13 @@ def rig_messages(count: int, seconds: float) -> list[tuple[float, str, bytes]]:
             messages.append((t, f"{name}/detections", found))
     for t in np.arange(-1, seconds, 0.01):
         link = Transform("odom", "base_link", START + t, (SPEED * t, 0, 0, 0, 0, 0, 1))
-        messages.append((t, "tf", write_transforms([link, *mounts])))
+        messages.append(
+            (
+                t,
+                "tf",
+                write_transforms([each._replace(stamp=START + t) for each in (link, *mounts)]),
+            )
+        )
     return sorted(messages)
 
 

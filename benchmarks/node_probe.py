@@ -42,7 +42,7 @@ class NodeProbe:
     def __enter__(self) -> "NodeProbe":
         arguments = ["--ros-args", "-r", f"__ns:={self.node.get_namespace()}"]
         started = time.perf_counter()
-        self.process = subprocess.Popen([*self._command, *arguments, "--log-level", "error"])
+        self.process = subprocess.Popen([*self._command, *arguments, "--log-level", "fatal"])
         self.wait(self.publisher.get_subscription_count, 0.01)
         self.ready = time.perf_counter() - started
         time.sleep(SETTLE)

@@ -46,7 +46,9 @@ class TrackRecorder:
             self._ranged += matched
         else:
             self._image_boxes.update(zip(matched, frame.boxes[rows[rows >= 0]], strict=True))
-        seen = [self._image_boxes.get(each, (np.nan,) * 4) for each in tracks.ids.tolist()]
+        seen: list[Any] = [
+            self._image_boxes.get(each, (np.nan,) * 4) for each in tracks.ids.tolist()
+        ]
         extras = {"velocities": tracks.velocities, "image_boxes": np.reshape(seen, (-1, 4))}
         extras["ranged"] = np.isin(tracks.ids, self._ranged)
         self.frames[frame.stamp_ns] = _table(tracks, tracks.ids, extras)

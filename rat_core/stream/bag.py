@@ -112,7 +112,8 @@ def choose_sensors(
         if not (found := topics.sensor_topics(bag)):
             raise InputError(f"{bag.path} has no detections; it has {', '.join(bag.topics)}")
         values["sensors"] = [topic.lstrip("/") for topic in found]
-    options, inputs = resolve_fusion(values), {}
+    options = resolve_fusion(values)
+    inputs: dict[str, str] = {}
     for number, name in enumerate(options["sensors"]):
         named = {key for key in INPUTS if options[f"sensor.{name}.{key}"]}
         wanted = sensor_topics(options, name)

@@ -75,7 +75,7 @@ class FusedSensor(CameraSensor):
                 f"TF has no pose of {frame_id!r} in {fixed!r} at the detections' time; "
                 "publish one, or set ground.fixed_frame"
             )
-        self.view = camera and (self._camera_over_ground(frame, frame_id, pose), pose)
+        self.view = (self._camera_over_ground(frame, frame_id, pose), pose) if camera else None
         if frame_id != self.frame_id:
             self.frame_id, self._levelling = frame_id, _levelling(pose)
         return pose
@@ -97,9 +97,16 @@ class FusedSensor(CameraSensor):
         if self._told.get(name) != trust:
             tracker.configure_sensor(name, **trust)
             self._told[name] = trust
-        shared = {"scores": frame.scores, "stamp": frame.stamp, "classes": frame.classes}
+        shared: dict[str, Any] = {
+            "scores": frame.scores,
+            "stamp": frame.stamp,
+            "classes": frame.classes,
+        }
         if self.view:
-            keywords = shared | {"camera": self.view[0], "positions": self.positions(frame)}
+            keywords: dict[str, Any] = shared | {
+                "camera": self.view[0],
+                "positions": self.positions(frame),
+            }
             return self.track_with(
                 self.cues(frame, None),
                 lambda cues: tracker.update_camera(

@@ -29,6 +29,8 @@ MAX_DELAY_NS, MAX_EARLY_NS = 10**9, 10**8  # beyond these, stamps are taken to b
 class FusionPipeline(Pipeline[FusedSensor]):
     """A `Pipeline` around one `Tracker3D`. `sensor_keywords` are those of `CameraSensor`."""
 
+    tracker: Tracker3D
+
     def __init__(
         self, options: Mapping[str, Any], outputs: Outputs, status: Status, **sensor_keywords: Any
     ) -> None:

@@ -101,9 +101,10 @@ class GroundTracker:
         order = order[self._in_range(placed)[order]]
         ids, first, rows = np.intersect1d(image_ids[order], alive.ids, return_indices=True)
         names = (field.name for field in fields(placed) if field.name != "accepted")
-        columns = {name: getattr(placed, name)[order[first]] for name in names}
+        columns: dict[str, Any] = {name: getattr(placed, name)[order[first]] for name in names}
         own = {name: getattr(alive, name)[rows] for name in ("scores", "confidences", "classes")}
-        return Tracks3D(**columns | own | {"ids": ids})
+        columns.update(own, ids=ids)
+        return Tracks3D(**columns)
 
     def _in_range(self, tracks: Tracks3D) -> np.ndarray:
         ranges = np.hypot(*(tracks.boxes[:, :2] - self._origin).T)

@@ -193,7 +193,7 @@ class Pipeline(ABC, Generic[Sensor]):
             return None
         centres = np.array(poses)[:, :2] @ ((front - rear) / 2, 0, 0, 1)
         steps = (centres[:-1] - centres[1:]) / SPEED_STEP
-        usual = np.median(steps, axis=0)
+        usual = np.sort(steps, axis=0)[len(steps) // 2]
         velocity = steps[0] if np.hypot(*(steps[0] - usual)) < MAX_SPEED_CHANGE else usual
         yaw = np.arctan2(poses[0][1, 0], poses[0][0, 0])
         return Vehicle(

@@ -3,7 +3,7 @@
 import struct
 import zlib
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -109,15 +109,24 @@ def _class_number(name: str | None) -> int:
 
 def _write_table(header: Header, columns: Mapping[str, np.ndarray]) -> bytes:
     """Columns of floats become float32 fields, and the others uint32."""
-    is_float = {name: values.dtype.kind == "f" for name, values in columns.items()}
-    layout = [(name, "<f4" if is_float[name] else "<u4") for name in columns]
+    layout, description = _layout(tuple((n, c.dtype.kind == "f") for n, c in columns.items()))
     points, fields = np.empty(len(columns["id"]), layout), Writer(pack_header(header))
-    fields.put(struct.pack("<3I", 1, len(points), len(columns)))  # height, width
-    for index, (name, values) in enumerate(columns.items()):
+    for name, values in columns.items():
         points[name] = values
-        fields.put(pack_string(name))
-        fields.put(struct.pack("<IB3xI", 4 * index, _FLOAT32 if is_float[name] else _UINT32, 1))
+    fields.put(struct.pack("<3I", 1, len(points), len(columns)) + description)  # height, width
     # is_bigendian, point_step, row_step, data, is_dense
     fields.put(struct.pack("<?3x3I", False, points.itemsize, points.nbytes, points.nbytes))
     fields.put(points.tobytes() + b"\1")
     return fields.message()
+
+
+@cache
+def _layout(columns: tuple[tuple[str, bool], ...]) -> tuple[np.dtype, bytes]:
+    """A point's type and its serialised `PointField`s, from each name and whether it is a float."""
+    fields = Writer()
+    for index, (name, is_float) in enumerate(columns):
+        fields.put(pack_string(name))
+        fields.put(struct.pack("<IB3xI", 4 * index, _FLOAT32 if is_float else _UINT32, 1))
+    return np.dtype([(name, "<f4" if is_float else "<u4") for name, is_float in columns]), bytes(
+        fields
+    )
