@@ -126,7 +126,8 @@ class DetectionReader:
             rotations = None if rotations is None else rotations / (scale, scale, 1)
         timing = self.clock.time(message, received_ns)
         rows = boxes, message.scores, message.classes
-        return DetectionFrame(header, *timing, received_ns, *rows, rotations, data, *message[-5:])
+        rest: Any = message[-5:]
+        return DetectionFrame(header, *timing, received_ns, *rows, rotations, data, *rest)
 
     def _require_one_camera(self, frame_id: str, received_ns: int) -> None:
         if self._frame_id not in (None, frame_id):
