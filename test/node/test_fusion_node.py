@@ -82,6 +82,11 @@ def test_twelve_sensors_each_have_a_status_and_no_message_stops_the_node(new_rob
         )
         return robot.diagnostics(lambda v: send() and condition(v), sensor)
 
+    for name in 3 * names[:10]:
+        send(to=[name])
+        robot.wait(lambda: not robot.progress()["waiting"])
+    assert [each.id for each in robot.wait(lambda: answers)[-1].detections] == ["1"]
+
     robot.publish(
         "lidar0", b"\0\1\0\0" + bytes(8) + b"\1\0\0\0" + bytes(4) + b"\5\0\0\0" + bytes(40)
     )
@@ -92,7 +97,6 @@ def test_twelve_sensors_each_have_a_status_and_no_message_stops_the_node(new_rob
     values = status(lambda v: float(v["input_rate_hz"]) > 0 and "delay_ms" in v, "lidar0")
     assert values["refused"] == "1"
     assert status(lambda v: "without lidar10, lidar11" in v["message"], None)["errors"] == "0"
-    assert {each.id for message in answers for each in message.detections} == {"1"}
     assert robot.diagnostics(lambda v: "No sensor is working" in v["message"])["level"] == ERROR
     assert not robot.set("sensors", ["other"]).successful
 
