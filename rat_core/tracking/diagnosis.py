@@ -5,7 +5,7 @@ from rat_core.tracking.state import State
 
 MIN_FRAMES, MIN_TIME = 5, 0.5  # s; a shorter spell without tracks is ordinary
 ODD_STEP = 8.0  # s between frames: 120 Hz, if stamps are in milliseconds
-IMAGE_ROW = "finite numbers with x2 > x1 and y2 > y1"
+IMAGE_ROW = "a finite score and a finite box with x2 > x1 and y2 > y1"
 
 
 def diagnose(state: State) -> str | None:

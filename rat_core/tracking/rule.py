@@ -11,8 +11,10 @@ from rat_core.tracking.table import TIME_SLACK
 
 GUARANTEED_SCORE = 0.25
 SIGHTINGS, DELAY = 3, 0.3  # s
+CHANCE_SIGHTINGS = 6  # for boxes so far apart that unrelated ones may line up; twice if patchy
+SHORT_GAP = 0.35  # s
 # Clutter: detected in under this share of its frames, barely over the floor, and only briefly.
-FLICKER_RATE, FLICKER_MARGIN, FLICKER_SIGHTINGS = 0.9, 1.3, 10
+FLICKER_RATE, FLICKER_MARGIN, FLICKER_SIGHTINGS = 0.9, 1.3, 7
 
 
 @kernel
@@ -27,26 +29,27 @@ def must_confirm(track: Record, detection: Record) -> bool:
     is_due = track.run >= SIGHTINGS and track.run_time + track.interval > DELAY + TIME_SLACK
     is_marginal = track.run_margin < FLICKER_MARGIN and track.run < FLICKER_SIGHTINGS
     is_patchy = detection_rate(track, int(track.min_stride == 1)) < FLICKER_RATE
-    may_be_chance = track.run_leaps and track.run == SIGHTINGS  # unrelated boxes that line up
-    return (
-        is_due
-        and not (is_marginal and (is_patchy or may_be_chance))
-        and not detection.is_second_box
-    )
+    may_be_chance = track.run_leaps and track.run < CHANCE_SIGHTINGS * (1 + is_patchy)
+    is_clutter = (is_marginal and is_patchy) or may_be_chance
+    return is_due and not is_clutter and not detection.is_second_box
 
 
 @kernel
 def extend_run(track: Record, detection: Record, margin: float) -> None:
     """Count a hit into the track's run of sightings, before its other columns record that hit.
 
-    A run ends at a weaker detection, or when over a third of the expected detections are missing.
+    A run ends at a weaker detection or a second box, or when half of the expected detections are
+    missing; a quarter if it is barely over the floor.
     """
     stride = track.missed if track.hits == 1 else int(track.stride)
-    if 2.5 * track.missed < stride:  # the earlier hits were too far apart to be this object's
+    is_marginal = max(margin, track.run_margin) < FLICKER_MARGIN
+    is_far_back = is_marginal or track.run_time > SHORT_GAP
+    if is_far_back and 2.5 * track.missed < stride:  # the earlier hits were another's
         track.run, track.run_time, track.run_misses = min(track.run, 1), 0.0, 0
     track.run_misses += max(round(track.missed / max(stride, 1)) - 1, 0)
     track.run_time += track.unseen
-    if margin < 1 or track.run == 0 or track.run_misses > 1 + track.run / 3:
+    allowed = 1 + track.run / 3 if is_marginal else 2 + track.run
+    if margin < 1 or detection.is_second_box or track.run == 0 or track.run_misses > allowed:
         track.run = track.run_misses = 0
         track.run_time = track.run_margin = 0.0
     track.run_leaps = track.run > 0 and (track.run_leaps or detection.is_leap)

@@ -25,7 +25,7 @@ DETECTION_COLUMNS = [
     ("objectness", "f8"),  # the probability that it is a real object's
     ("score_floor", "f8"),  # if it is lower, it replaces the policy's `guaranteed_score`
     ("is_second_box", "?"),  # on an object that has another
-    ("is_leap", "?"),  # its track was missed in between, and it lies off the last detection
+    ("is_leap", "?"),  # it lies so far from its track's last that it may be unrelated clutter
     ("starts", "?"),  # a track, if none takes it
     ("confirms", "?"),  # its track
     ("reported", "?"),  # if its track is confirmed

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from rat_core import Tracker
+from rat_core.evaluation.metrics import box_ious
 from rat_core.formats.datasets import open_sequences
 from rat_core.simulation.clips import simulate_clip, simulate_drive
 from rat_core.tracking.learned.associator import LearnedAssociator
@@ -115,6 +116,35 @@ def beside_cars(person, rate=10, seconds=30):
 def test_a_person_beside_confident_cars(rate, label, score):
     frames = beside_cars(lambda i: score(i) and (A + i / rate * RIGHT, score(i), label), rate)
     assert hidden(Tracker(), frames) == []
+
+
+@pytest.mark.parametrize("rate", [10, 30])
+@pytest.mark.parametrize("pattern", ["x..xxxxx", "xxx...xx", "xxx.xx..xxx.x", "xx..xx.x"])
+def test_a_few_misses_do_not_restart_the_count(rate, pattern):
+    frames = beside_cars(lambda i: pattern[i : i + 1] != "." and (A, 0.4, "person"), rate, 7)
+    assert hidden(Tracker(), frames) == []
+
+
+@pytest.mark.parametrize("rate", [5, 10, 30])
+def test_boxes_at_random_places_seldom_line_up(rate):
+    tracker, rng, ids = Tracker(), np.random.default_rng(0), set()
+    for frame in range(200):
+        clutter = A + np.tile(rng.uniform([0, 300], [1800, 1050], (5, 2)), 2)
+        ids |= set(tracker.update([*CARS, *clutter], [0.9] * 4 + [0.4] * 5, frame / rate).ids)
+    assert len(ids) - len(CARS) <= 5  # of 1,000 boxes
+
+
+@pytest.mark.parametrize(("every", "factor"), [(1, 1), (5, 1), (1, 0.3)])
+def test_an_oncoming_car_is_not_withheld(data, every, factor):
+    drive = open_sequences(data / "KITTI", detections="yolox_car")[10].every(every)
+    tracker, is_reported = Tracker(), []
+    for frame, truth in zip(drive.frames(), drive.truth.split(drive.length), strict=True):
+        tracks = tracker.update(frame.boxes, factor * frame.scores, frame.stamp)
+        rows = np.flatnonzero(
+            (box_ious(frame.boxes, truth.boxes[truth.ids == 3]) > 0.5).any(axis=1)
+        )
+        is_reported += [row in tracks.detection_indices for row in rows]
+    assert len(is_reported) > 4 and all(is_reported[2 if factor == 1 else 3 :])
 
 
 @pytest.mark.parametrize("score", [0.6, 0.75])

@@ -11,7 +11,7 @@ from rat_core.tracking.embeddings import cosine_similarity
 from rat_core.tracking.image.cleaning import NOISE_SHARE, alignment
 from rat_core.tracking.learned import history
 from rat_core.tracking.learned.layout import PAIR_OUTPUT, TOKEN_OUTPUT
-from rat_core.tracking.learned.recovery import SECOND_CLASS_IOU, recover
+from rat_core.tracking.learned.recovery import recover
 from rat_core.tracking.lifecycle import overdue
 from rat_core.tracking.scores import is_informative, sigmoid
 from rat_core.tracking.table import NONE
@@ -25,7 +25,10 @@ USUAL_SHARE = 0.6  # from which the network may confirm a track before the rule 
 MIN_BIRTH_OBJECTNESS = 0.08
 MAX_EXTRA_NOISE = 8.0
 CLUTTER_PENALTY = 3.0  # logits added to the threshold for matching a box that is surely clutter
+MAX_OVERLAP = 0.62  # IoU with a senior box, from which the network cannot confirm a track
+LONG_STEP = 0.3  # s between detections, in which a near object can move beyond any gate
 PROMPT_TIME = 0.2  # s: a longer gap after a first hit leaves the confirming to the rule
+SURELY_REAL = 0.85  # the objectness from which a third sighting confirms, however it scores
 SURE_MATCH = 0.5  # the probability from which a box under the floor may be reported
 # An unconfirmed track that is detected this steadily shows how the detector scores real objects.
 STEADY_TIME, STEADY_HITS, STEADY_RATE = 1.0, 15, 0.95  # s
@@ -70,6 +73,9 @@ def decode(
         track = tracks[rows[token]]
         is_missing = track.id != 0 and track.hits >= rule.SIGHTINGS and not was_hit[rows[token]]
         is_awaited[other - len(rows)] |= is_missing
+    for row, track in enumerate(tracks):
+        if track.id != 0 and track.interval > LONG_STEP and not (was_hit[row] or overdue(track)):
+            is_awaited[:] |= track.missed + 1 == int(track.stride) and track.hits > 1
     for index, detection in enumerate(detections):
         row, pair, score = detection.track, chosen[index], detection.normalised_score
         is_scored = row != NONE and pair != NONE and rows[edge_index[pair, 0]] == row
@@ -92,8 +98,11 @@ def decode(
                 may_confirm |= not overdue(track) or track.unseen < PROMPT_TIME
         typical = calibrations[calibration.row_of(calibrations, detection.label)].typical
         is_real = detection.objectness > limits.confirm and score >= USUAL_SHARE * typical
+        if row != NONE and tracks[row].run > 1 and not detection.is_leap:
+            is_sighting = score >= detection.score_floor
+            is_real |= is_sighting and detection.objectness > max(limits.confirm, SURELY_REAL)
         is_real &= is_informative(stream.score_scale, stream.policy.guaranteed_score)
-        detection.confirms = may_confirm and is_real and detection.second_box_iou < SECOND_CLASS_IOU
+        detection.confirms = may_confirm and is_real and detection.second_box_iou < MAX_OVERLAP
     for row, track in enumerate(tracks):
         if not was_hit[row]:
             history.record_miss(histories[row], track, stream.elapsed)

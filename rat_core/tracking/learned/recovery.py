@@ -20,6 +20,7 @@ from rat_core.tracking.votes import conflict
 # In box widths, as `distance` measures:
 REACH = 0.7  # from where a track is expected
 SPEED_SHARE = 0.1  # of a track's last step, by which its next may differ
+MANY_STRAYS = 5  # unconfirmed tracks with a sighting that is not repeated: a sign of random clutter
 CANDIDATES = 3  # per track
 SECOND_BOX_IOU, SECOND_CLASS_IOU = 0.5, 0.7  # with a box of its own class, and of another
 
@@ -129,13 +130,18 @@ def _mark_doubts(
     stream: Record, tracks: Table, geometry: Table, detections: Table, grid: Grid
 ) -> None:
     """Flag each detection without a confirmed track that leaps, or lies on a senior one."""
+    strays = 0
+    for track in tracks:
+        strays += track.id == 0 and track.run > 0 and lifecycle.was_passed_over(stream, track)
     for detection in detections:
         if detection.track != NONE:
             if tracks[detection.track].id != 0:
                 continue
-            last = as_box(geometry[detection.track].last.box)
+            step = distance(as_box(geometry[detection.track].last.box), as_box(detection.box))
             was_missed = tracks[detection.track].missed > stream.empty_frames
-            detection.is_leap = was_missed and distance(last, as_box(detection.box)) > REACH / 2
+            is_marginal = rule.margin(stream.policy, detection) < rule.FLICKER_MARGIN
+            is_doubtful = strays >= MANY_STRAYS or (was_missed and is_marginal)
+            detection.is_leap = is_doubtful and step > (REACH / 3 if was_missed else REACH / 2)
         for position in range(find_touching(grid, as_box(detection.box))):
             other = detections[grid.found[position]]
             if _seniority(tracks, other) > _seniority(tracks, detection):
