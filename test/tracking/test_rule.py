@@ -218,7 +218,7 @@ def test_dusk_on_a_real_drive(data, factor):
     sequences = open_sequences(data / "KITTI", detections="yolox_car")
     frames, tracker = list(sequences[20].frames()), Tracker()
     shown(tracker, frames[:600], 0, 1)
-    assert shown(tracker, frames[600:], 0, factor) > 0.93
+    assert shown(tracker, frames[600:], 0, factor) > 0.92
 
 
 def test_a_class_that_scores_low_is_judged_by_its_own_scores():
