@@ -32,7 +32,7 @@ from vision_msgs.msg import (
 from worker import in_turns
 
 from rat_core import Camera, Tracker3D
-from rat_core.formats.bags.sensors import _camera_info, detections_3d
+from rat_core.formats.bags.sensors import camera_info_message, detections_3d
 from rat_core.formats.boxes3d import projected_boxes
 from rat_core.formats.messages.cdr import Header, read_header, write_detections
 from rat_core.formats.messages.geometry import Transform, write_transforms
@@ -123,7 +123,7 @@ def rig_messages(count: int, seconds: float) -> list[tuple[float, str, bytes]]:
             boxes = projected_boxes(traffic(count, START + t), inverses, CAMERA)
             boxes = boxes[~np.isnan(boxes[:, 0])]
             found = write_detections(header, boxes, np.full(len(boxes), 0.9), ["car"] * len(boxes))
-            messages.append((t - 0.03, f"{name}/camera_info", _camera_info(header, CAMERA)))
+            messages.append((t - 0.03, f"{name}/camera_info", camera_info_message(header, CAMERA)))
             messages.append((t, f"{name}/detections", found))
     for t in np.arange(-1, seconds, 0.01):
         link = Transform("odom", "base_link", START + t, (SPEED * t, 0, 0, 0, 0, 0, 1))

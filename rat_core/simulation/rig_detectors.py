@@ -51,12 +51,12 @@ def detect_with_lidar(rng: Sampler, world: World, poses: np.ndarray) -> Detectio
     lure *= 1.3 * sigmoid(4 * (1 - ranges / own_reach)) * np.where(boxes[0, :, 3] > 3, 1.0, 0.8)
     quality = np.where(is_real, quality, lure)
     quality += rng.uniform(0.04, 0.12) * rng.noise(count)
-    top_surety = rng.uniform(7, 14) if is_overconfident else rng.log_uniform(0.8, 3.5)
+    top_log_score = rng.uniform(7, 14) if is_overconfident else rng.log_uniform(0.8, 3.5)
     by_class = {name: rng.uniform(0.45, 1) if name != "car" else 1.0 for name in SIZES}
     class_share = np.array([by_class[name] for name in classes])
-    surety = top_surety * np.where(is_real, class_share, 1.0) * quality
+    log_score = top_log_score * np.where(is_real, class_share, 1.0) * quality
     cut = rng.uniform(0.03, 0.1) if is_overconfident else rng.uniform(0.05, 0.25)
-    is_detected = (surety > cut * top_surety) & (ranges < reach) & (ranges > 1.5)
+    is_detected = (log_score > cut * top_log_score) & (ranges < reach) & (ranges > 1.5)
     chance = np.where(
         is_real, sigmoid(12 * quality - 1.5) * rng.uniform(0.93, 1), rng.uniform(0.3, 1, count)
     )
@@ -81,7 +81,7 @@ def detect_with_lidar(rng: Sampler, world: World, poses: np.ndarray) -> Detectio
     local[..., 6] += rng.normal(0, 1, quality.shape) * rng.happens(
         0.2 * (quality < 0.25), quality.shape
     )
-    scores = -np.expm1(-np.maximum(surety, 1e-3))
+    scores = -np.expm1(-np.maximum(log_score, 1e-3))
     return Detections(is_detected, local, scores, _confused(rng, classes, quality))
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from rat_core.errors import InputError
-from rat_core.formats.bags.sensors import _camera_info
+from rat_core.formats.bags.sensors import camera_info_message
 from rat_core.formats.bags.types import typestore
 from rat_core.formats.messages.cdr import Header, write_detections
 from rat_core.formats.messages.geometry import Transform, write_transforms
@@ -84,7 +84,7 @@ class Rig:
     def look(self, x, depth=None):
         """Show the camera a car at that x."""
         sensor, header = self.sensors["front/boxes"], Header(self.now_ns, "camera")
-        sensor.receive("camera_info", _camera_info(header, CAMERA), self.now_ns)
+        sensor.receive("camera_info", camera_info_message(header, CAMERA), self.now_ns)
         if depth is not None:
             sensor.receive("depth", write_image(header, *depth), self.now_ns)
         near = x - self.x - 2

@@ -66,7 +66,7 @@ def context_messages(sequence: Sequence, stamps_ns: list[int]) -> Iterator[Entry
             yield index, topics.TF, types.TF_TYPE, write_transforms(transforms)
         for sensor, _ in present:
             if sensor.camera:
-                info = _camera_info(Header(stamp_ns, _ros_name(sensor.name)), sensor.camera)
+                info = camera_info_message(Header(stamp_ns, _ros_name(sensor.name)), sensor.camera)
                 yield index, _topic(sensor.name, "camera_info"), types.CAMERA_INFO_TYPE, info
 
 
@@ -131,7 +131,7 @@ def _sample(pose: np.ndarray) -> list[float]:
     return [*pose[:3, 3], *Rotation.from_matrix(pose[:3, :3]).as_quat()]
 
 
-def _camera_info(header: Header, camera: Camera) -> bytes:
+def camera_info_message(header: Header, camera: Camera) -> bytes:
     fields, (width, height) = Writer(pack_header(header)), camera.size
     fields.put(struct.pack("<2I", height, width) + pack_string(camera.lens))
     distortion = camera.distortion if len(camera.distortion) else np.zeros(5)

@@ -9,18 +9,20 @@ from rat_core.tracking.image.cleaning import NOISE_SHARE
 from rat_core.tracking.rule import GUARANTEED_SCORE
 from rat_core.tracking.table import NONE
 
-MAX_SURETY = calibration.LOGIT_RANGE
-BEST_TIME = 30.0  # s in which the best surety fades
-# Until a class has shown its own, its typical surety is taken to be this share of the best.
+MAX_LOG_SCORE = calibration.LOGIT_RANGE
+BEST_TIME = 30.0  # s in which the best log score fades
+# Until a class has shown its own, its typical log score is taken to be this share of the best.
 PRIOR_SHARE, PRIOR_WEIGHT = 0.7, 20.0  # the weight is in detections
 MIN_TYPICAL = 0.35  # of the best, so that a class with nothing but clutter does not raise it
-USUAL_SHARE = 0.5  # of a frame's best surety, from which a confirmed track's box is calibrated on
+USUAL_SHARE = (
+    0.5  # of a frame's best log score, from which a confirmed track's box is calibrated on
+)
 # Some 3D detectors give real objects 0.999, and bushes 0.9 for seconds on end. For one that often
 # scores over SATURATED, the reporting rule has a higher floor.
 SATURATED, SATURATED_SHARE, SATURATION_MEMORY = 0.993, 0.03, 5000.0  # the memory is in scores
 OVERCONFIDENT_FLOOR = 0.97
 
-_BIN_SURETIES = np.logaddexp(0, np.linspace(-MAX_SURETY, MAX_SURETY, calibration.BINS))
+_BIN_SURETIES = np.logaddexp(0, np.linspace(-MAX_LOG_SCORE, MAX_LOG_SCORE, calibration.BINS))
 
 
 @borrowing_kernel
@@ -43,18 +45,18 @@ def describe(
         detection.score, detection.normalised_score = row.score, row.normalised_score
         detection.label, detection.row, detection.track = row.label, row.row, NONE
         detection.category = categories[row.row] if len(categories) else UNKNOWN
-        detection.surety = min(-np.log1p(1e-9 - row.normalised_score) + 1e-6, MAX_SURETY)
+        detection.log_score = min(-np.log1p(1e-9 - row.normalised_score) + 1e-6, MAX_LOG_SCORE)
         detection.score_floor, detection.crowding, detection.occlusion = np.inf, 0.0, 0.0
         detection.image_id, detection.image_confidence, detection.twin = 0, 0.0, NONE
         detection.is_second_box = detection.is_leap = False
-        sensor.best = max(sensor.best, detection.surety)
+        sensor.best = max(sensor.best, detection.log_score)
         sensor.scores = min(sensor.scores + 1, SATURATION_MEMORY)
         is_saturated = SATURATED < row.normalised_score < 1
         sensor.saturation += (is_saturated - sensor.saturation) / sensor.scores
     streams[0].policy.guaranteed_score = _floor(sensor)
     for detection in detections:
         own = calibrations[calibration.row_of(calibrations, detection.label)]
-        detection.strength = detection.surety / _typical_surety(own, sensor.best)
+        detection.relative_score = detection.log_score / _typical_log_score(own, sensor.best)
         detection.rank = calibration.rank(own, detection.normalised_score)
 
 
@@ -63,9 +65,9 @@ def calibrate(stream: Record, calibrations: Table, tracks: Table, detections: Ta
     """Learn a sensor's scores from its detections of real objects. `stream` is the sensor's."""
     best = 0.0
     for detection in detections:
-        best = max(best, detection.surety)
+        best = max(best, detection.log_score)
     for detection in detections:
-        is_likely = detection.objectness > 0.5 or detection.surety >= USUAL_SHARE * best
+        is_likely = detection.objectness > 0.5 or detection.log_score >= USUAL_SHARE * best
         if detection.track != NONE and tracks[detection.track].id != 0 and is_likely:
             score = detection.normalised_score
             calibration.observe(calibrations, detection.label, score, stream.frames)
@@ -81,7 +83,7 @@ def _floor(sensor: Record) -> float:
 
 
 @kernel
-def _typical_surety(own: Record, best: float) -> float:
+def _typical_log_score(own: Record, best: float) -> float:
     total = PRIOR_WEIGHT * PRIOR_SHARE * best
     for slot in range(calibration.BINS):
         total += own.histogram[slot] * _BIN_SURETIES[slot]

@@ -49,7 +49,7 @@ def describe_frame(
             store_in_row(boxes, index, as_box(detections[index - first].box))
         token.is_camera, token.period = sensor.is_camera, 4 * sensor.period
         token.has_lidar = sensor.has_lidar
-        token.best_surety, token.sensor_hit_rate = sensor.best / 3, 4 * (sensor.hit_rate - 0.75)
+        token.best_log_score, token.sensor_hit_rate = sensor.best / 3, 4 * (sensor.hit_rate - 0.75)
 
     # Not every runtime takes an array without rows, and a row of zeros changes nothing.
     pair_rows = np.zeros(max(len(fits), 1) * PAIR_SIZE, np.float32)
@@ -81,8 +81,11 @@ def describe_frame(
 
 @kernel
 def _describe_detection(token: Record, sensor: Record, detection: Record) -> None:
-    token.strength, token.rank = 3 * (detection.strength - 0.5), 2 * detection.rank - 0.5
-    token.surety = np.log(detection.surety)
+    token.relative_score, token.rank = (
+        3 * (detection.relative_score - 0.5),
+        2 * detection.rank - 0.5,
+    )
+    token.log_score = np.log(detection.log_score)
     token.crowding, token.occlusion = 2 * detection.crowding, detection.occlusion
     token.image_confidence, token.range = detection.image_confidence, detection.range / RANGE_UNIT
     token.is_cut = sensor.is_camera and is_cut(detection)
@@ -115,8 +118,11 @@ def _describe_track(
             continue
         if view.hit_rate > sight.hit_rate or not sight.hit_rate + sight.misses:
             sight.is_fresh = view.track.hits > 0 and view.fresh_until >= now
-            sight.strength, sight.mean_strength = 2 * view.strength, 2 * view.mean_strength
-            sight.best_strength, sight.hit_rate = 2 * view.best_strength, view.hit_rate
+            sight.relative_score, sight.mean_relative_score = (
+                2 * view.relative_score,
+                2 * view.mean_relative_score,
+            )
+            sight.best_relative_score, sight.hit_rate = 2 * view.best_relative_score, view.hit_rate
             sight.misses = min(view.misses, 6.0) / 2
 
 
@@ -139,7 +145,9 @@ def _describe_pair(
         fit.identity,
         fit.appearance / 2,
     )
-    pair.strength_change = 3 * (detection.strength - view.mean_strength) * (view.track.hits > 0)
+    pair.score_change = (
+        3 * (detection.relative_score - view.mean_relative_score) * (view.track.hits > 0)
+    )
 
 
 @kernel

@@ -10,7 +10,7 @@ from rat_core.tracking.learned.layout import columns, names
 NEIGHBOURS = 2  # that a token attends to
 
 # A track as some sensors have seen it; zero if they have not.
-SIGHT = columns("is_fresh strength mean_strength best_strength hit_rate misses")
+SIGHT = columns("is_fresh relative_score mean_relative_score best_relative_score hit_rate misses")
 PAST = columns(
     "is_confirmed hits age unseen evidence stillness speed spread in_view jitter",
     ("own", SIGHT),  # this frame's sensor
@@ -18,14 +18,14 @@ PAST = columns(
     ("cameras", SIGHT),
 )
 TOKEN = columns(
-    "is_track strength rank surety crowding occlusion image_confidence is_cut",
-    "range is_person is_vehicle is_camera has_lidar period best_surety sensor_hit_rate",
+    "is_track relative_score rank log_score crowding occlusion image_confidence is_cut",
+    "range is_person is_vehicle is_camera has_lidar period best_log_score sensor_hit_rate",
     ("past", PAST),  # zero for a detection
 )
 RELATION = columns("is_absent distance iou")
 PAIR = columns(
     "match_by_rules real_by_rules likelihood distance iou size yaw rise category",
-    "identity appearance strength_change",
+    "identity appearance score_change",
 )
 
 TOKEN_SIZE, RELATION_SIZE, PAIR_SIZE = (len(names(each)) for each in (TOKEN, RELATION, PAIR))

@@ -125,7 +125,7 @@ def start(sensor: Record, own: Record, detection: Record, measurements: Table) -
         height = categories.HEIGHTS[own.category]
     own.size_weight, own.has_heading = sensor.trusts_size, sensor.trusts_yaw
     heading.start(own.heading, detection.yaw, 2 * _yaw_noise(own) if own.has_heading else 1.0)
-    own.forwards = detection.strength if own.has_heading else 0.0
+    own.forwards = detection.relative_score if own.has_heading else 0.0
     noise, state = _noise(sensor, detection), own.filter.moving
     motion.place(state, detection.x, detection.y, noise, detection.base, noise)
     state.mean[HEIGHT], state.covariance[HEIGHT, HEIGHT] = height, (SIZE_NOISE * height) ** 2
@@ -178,13 +178,13 @@ def correct(
     own.ranged = max(own.ranged, sensor.stamp)
 
     if sensor.trusts_size:
-        weight = min(detection.strength, 1.0) + 0.05
+        weight = min(detection.relative_score, 1.0) + 0.05
         own.size_weight = min(own.size_weight + weight, SIZE_MEMORY)
         own.length += (detection.length - own.length) * weight / own.size_weight
         own.width += (detection.width - own.width) * weight / own.size_weight
     if sensor.trusts_yaw:
         yaw = detection.yaw + own.heading.rate * sensor.lag
-        motion.correct_heading(track, own, yaw, _yaw_noise(own), detection.strength, np.pi)
+        motion.correct_heading(track, own, yaw, _yaw_noise(own), detection.relative_score, np.pi)
     else:
         motion.head_along_velocity(track, own)
 
@@ -216,7 +216,7 @@ def record_reach(sensor: Record, detection: Record) -> None:
 
 @kernel
 def _noise(sensor: Record, detection: Record) -> float:
-    weakness = 1 - min(detection.strength, 1.0)
+    weakness = 1 - min(detection.relative_score, 1.0)
     by_range = np.sqrt(1 + (min(detection.range, 200.0) / NOISE_RANGE) ** 2)
     return sensor.noise * by_range * (1 + WEAK_NOISE * weakness)
 

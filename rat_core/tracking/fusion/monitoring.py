@@ -8,7 +8,7 @@ from rat_core.tracking.learned.history import record_cosine
 from rat_core.tracking.table import NONE
 
 MEMORY = 200  # detections
-STRONG = 0.6  # strength
+STRONG = 0.6  # a relative score
 # A 3D box disagrees with a track beyond this many metres, and an image box beyond this share of
 # its size.
 MAX_OFFSET, MAX_IMAGE_OFFSET = 0.6, 0.35
@@ -40,7 +40,7 @@ def monitor(
         # A track that is left without a detection is compared with its best candidate.
         is_best = index == 0 or fits[index - 1].track != fit.track
         is_compared = pair == index or (pair == NONE and is_best and fit.category < 0.5)
-        if is_compared and expected.others and detection.strength > STRONG:
+        if is_compared and expected.others and detection.relative_score > STRONG:
             sensor.comparisons = min(sensor.comparisons + 1, MEMORY)
             disagrees = _disagrees(sensor, objects[expected.row], expected, detection)
             sensor.disagreement += (disagrees - sensor.disagreement) / sensor.comparisons

@@ -24,8 +24,8 @@ DETECTION = np.dtype(
         *_reals("x y base length width height yaw vx vy"),  # NaN where it is not measured
         ("range", "f8"),  # from the sensor; a guess for a camera
         ("category", "i8"),
-        ("surety", "f8"),  # -log(1 - normalised score), which tells 0.9 from 0.999
-        ("strength", "f8"),  # its surety over that of this sensor's real objects
+        ("log_score", "f8"),  # -log(1 - normalised score), which tells 0.9 from 0.999
+        ("relative_score", "f8"),  # its log score over that of this sensor's real objects
         ("rank", "f8"),  # the quantile of its score among theirs
         ("crowding", "f8"),  # the most by which it overlaps a stronger detection
         ("twin", "i8"),  # the detection that is probably another box on its object, or NONE
@@ -56,7 +56,7 @@ OBJECT = np.dtype(
         ("length_bias", "f8"),  # along the heading
         ("range_bias", "f8", 2),  # along a camera's line of sight
         ("ranged", "f8"),  # the stamp of its latest 3D box
-        ("evidence", "f8"),  # the fading sum of its hits' strengths and its misses
+        ("evidence", "f8"),  # the fading sum of its hits' relative scores and its misses
         ("objectness", "f8"),  # the probability that it is real, after the latest frame
         ("is_credible", "?"),  # that is enough to report it
     ],
@@ -75,7 +75,7 @@ VIEW = np.dtype(
         ("image_id", "i8"),
         ("stretch", "f8"),  # the log of its image box's width over its outline's
         ("misses", "f8"),  # since its latest hit, while the track was in view
-        *_reals("strength mean_strength best_strength hit_rate jitter"),
+        *_reals("relative_score mean_relative_score best_relative_score hit_rate jitter"),
     ],
     align=True,
 )
@@ -111,7 +111,7 @@ SENSOR = np.dtype(
         ("scores", "f8"),  # how many the next is a mean of
         ("saturation", "f8"),  # the share of its scores that are all but 1
         ("floor", "f8"),  # of its reporting rule, if the user has set one; else NaN
-        ("best", "f8"),  # the fading maximum of its detections' surety
+        ("best", "f8"),  # the fading maximum of its detections' log scores
         ("hit_rate", "f8"),
         ("comparisons", "f8"),  # of its detections with tracks that other sensors see
         ("disagreement", "f8"),

@@ -12,7 +12,7 @@ CONFIRMED_GAIN = 1.5
 UNSEEN_COST = 1.0  # per s
 
 # A track's evidence:
-NEUTRAL_STRENGTH, MAX_STRENGTH = 0.4, 1.2
+NEUTRAL_RELATIVE_SCORE, MAX_RELATIVE_SCORE = 0.4, 1.2
 HIT_GAIN, IMAGE_TRACK_GAIN = 4.0, 2.0
 MISS_COST = 1.0
 CAMERA_MISS_COST, LIDAR_MISS_COST = 3.0, 1.5  # of an object that another sensor sees
@@ -58,7 +58,7 @@ def match_logit(sensor: Record, track: Record, fit: Record) -> float:
 
 @kernel
 def after_hit(evidence: float, detection: Record) -> float:
-    gain = HIT_GAIN * (min(detection.strength, MAX_STRENGTH) - NEUTRAL_STRENGTH)
+    gain = HIT_GAIN * (min(detection.relative_score, MAX_RELATIVE_SCORE) - NEUTRAL_RELATIVE_SCORE)
     gain -= CROWDING_COST * detection.crowding
     if detection.image_id:
         gain = max(gain, 0.0) + IMAGE_TRACK_GAIN

@@ -195,7 +195,7 @@ def _record_hit(
     if not seen.hits:
         seen.stride, seen.min_stride, seen.interval = 1.0, 1, sensor.period
         clear(seen.classes)
-        view.mean_strength, view.hit_rate = detection.strength, 0.5
+        view.mean_relative_score, view.hit_rate = detection.relative_score, 0.5
     detection.confirms = detection.reported = False
     lifecycle.record_hit(own_stream, seen, detection)
     is_sighting = rule.margin(own_stream.policy, detection) >= 1
@@ -204,9 +204,12 @@ def _record_hit(
     view.is_guaranteed = is_sighting and (seen.id != 0 or is_vouched_for)
     view.fresh_until, view.misses = view.heard_until, 0.0
     view.history |= np.uint64(1)
-    view.image_id, view.strength = detection.image_id or view.image_id, detection.strength
-    view.mean_strength += VIEW_RATE * (detection.strength - view.mean_strength)
-    view.best_strength = max(view.best_strength, detection.strength)
+    view.image_id, view.relative_score = (
+        detection.image_id or view.image_id,
+        detection.relative_score,
+    )
+    view.mean_relative_score += VIEW_RATE * (detection.relative_score - view.mean_relative_score)
+    view.best_relative_score = max(view.best_relative_score, detection.relative_score)
     view.hit_rate += VIEW_RATE * (1 - view.hit_rate)
 
     own.objectness, own.is_credible = detection.objectness, detection.objectness > limits.report
