@@ -46,6 +46,7 @@ benchmark: $(VENV)/.develop $(PEERS)/.installed
 	$(RUN) python benchmarks/accuracy.py "$(RAT_DATA)" $(PEERS)
 	$(RUN) python benchmarks/speed.py "$(RAT_DATA)" $(PEERS)
 	$(RUN) python benchmarks/metres.py "$(RAT_DATA)" $(PEERS)
+	$(RUN) python benchmarks/offline.py "$(RAT_DATA)" --minutes 6 60
 	$(RUN) python benchmarks/node_latency.py $(PEERS)
 	$(RUN) python benchmarks/assignment.py "$(RAT_DATA)"
 	$(RUN) python benchmarks/features.py
