@@ -18,9 +18,9 @@ PUZZLES = 3  # hardened copies of each sequence without ground truth
 
 
 class HeldBackCheck:
-    """HOTA against the ground truth, or else ids kept as the first model's hindsight has them.
+    """HOTA against the ground truth, or else ids kept as the first model has them offline.
 
-    That hindsight saw every detection. The models under test see the clip with frames and
+    That offline pass saw every detection. The models under test see the clip with frames and
     objects hidden, so the first model does not simply agree with itself.
     """
 
