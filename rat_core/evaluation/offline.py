@@ -1,6 +1,6 @@
 """Offline tracking of a recorded sequence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +39,7 @@ def label_sequence(
         depths: Whether to give a `Tracker3D` the depth images.
     """
     in_metres = isinstance(tracker, rat_core.Tracker3D)
-    source: Iterator[Any]
+    source: Iterable[Any]
     if in_metres:
         source = sequence.sensor_frames(images=images, depths=depths)
         total = sum(len(each.frames) for each in sequence.sensors if each.detections is not None)
@@ -51,6 +51,7 @@ def label_sequence(
 
     def frames() -> Iterator[dict[str, Any]]:
         nonlocal tracking
+        frame: Any
         for frame in progress(source, sequence.name, total, "frame"):
             indices.append(frame.index)
             if in_metres:

@@ -20,9 +20,10 @@ def unreported_share(runs: Iterable[tuple[Sequence, BoxTable]]) -> float:
     """
     counted = unreported = 0
     for sequence, tracks in runs:
-        assert sequence.truth is not None
-        truth = sequence.truth[np.logical_and(sequence.truth.scores, sequence.truth.ids >= 0)]
-        confident = sequence.detections[sequence.detections.scores > MIN_SCORE]
+        labels, found = sequence.truth, sequence.detections
+        assert labels is not None and found is not None
+        truth = labels[(labels.scores != 0) & (labels.ids >= 0)]
+        confident = found[found.scores > MIN_SCORE]
         reported_before: set[int] = set()
         tables = (table.split(sequence.length) for table in (confident, truth, tracks))
         for detections, objects, output in zip(*tables, strict=True):

@@ -34,7 +34,7 @@ class Appearances:
             if embeddings.shape[1] == halves.shape[2]:
                 halves[own, (rows[used] > middles[own]).astype(int)] += unit_rows(embeddings)[used]
         self._sums, self._midpoint, self._slope = halves.sum(axis=1), 0.0, 0.0
-        whole = halves[halves.any(axis=2).all(axis=1)]
+        whole = halves[np.all(halves.any(axis=2), axis=1)]
         if len(whole) >= LEAST_TRACKLETS:
             alike = _cosines(whole[:, 0], whole[:, 1])
             unlike = _cosines(whole[1:, 0], whole[:-1, 1])  # neighbours in time

@@ -87,10 +87,17 @@ def finish(
         states, rates = smoother(paths)
         earlier, later = recording.detections[paths.earlier], recording.detections[paths.later]
         if recording.in_metres:
-            columns = paths.times, states, rates, paths.weights, earlier
+            times, weights = paths.times, paths.weights
             parts = [
-                rigid_boxes(*(each[first:end] for each in columns), recording.period)
-                for first, end in pairwise(paths.starts)
+                rigid_boxes(
+                    times[a:b],
+                    states[a:b],
+                    rates[a:b],
+                    weights[a:b],
+                    earlier[a:b],
+                    recording.period,
+                )
+                for a, b in pairwise(paths.starts)
             ]
             boxes, velocities = map(np.concatenate, zip(*parts, strict=True))
         else:

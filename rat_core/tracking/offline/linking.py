@@ -161,5 +161,5 @@ def _nearest_heads(
             cost = 0.0 if is_voted else distance + gap
             if cost < costs[worst] and (is_voted or distance < REACH + REACH_PER_SECOND * gap):
                 costs[worst], nearest[index, worst] = cost, other
-                worst = costs.argmax()
+                worst = int(costs.argmax())
     return nearest

@@ -191,7 +191,11 @@ class _ImageCues:
         self._clock.tick(float(frame["stamp"]))
         cues = checked_cues(len(boxes), *given)
         cues = self._cues.complete(self._memory, cues, boxes, self._clock, wants_embeddings=True)
-        found = {"warp": cues.warp, "embeddings": cues.embeddings, "image_size": cues.image_size}
+        found: Frame = {
+            "warp": cues.warp,
+            "embeddings": cues.embeddings,
+            "image_size": cues.image_size,
+        }
         return frame | {name: cue for name, cue in found.items() if len(cue)}
 
 

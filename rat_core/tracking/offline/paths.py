@@ -83,7 +83,9 @@ def recover(recording: Recording, paths: Paths, states: np.ndarray, numbers: np.
     detections, gaps = recording.detections, np.flatnonzero(~paths.detected)
     edges = recording.starts[np.searchsorted(recording.steps, paths.steps[gaps] + [[0], [1]])]
     labels = detections["label"][paths.earlier[gaps]]
-    found = _overlaps(detections, numbers, states[gaps], labels, *edges, recording.in_metres)
+    found = _overlaps(
+        detections, numbers, states[gaps], labels, edges[0], edges[1], recording.in_metres
+    )
     rows, columns, gains = np.reshape(found, (-1, 3)).T.copy()
     free, columns = np.unique(columns.astype(np.int64), return_inverse=True)
     chosen = assign(rows.astype(np.int64), columns, gains, len(gaps), len(free))

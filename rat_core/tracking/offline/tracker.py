@@ -76,10 +76,10 @@ def label(
     classes = np.array(recording.classes, object)[voted_labels(recording.detections, numbers)]
 
     parts = defaultdict(list)
-    count = np.count_nonzero(numbers != NONE) // BATCH + 1
+    count = int(np.count_nonzero(numbers != NONE)) // BATCH + 1
     for batch in progress(finish(recording, numbers, motion, links), "Smoothing", count, "batch"):
-        for name, column in batch.items():
-            parts[name].append(column)
+        for name, values in batch.items():
+            parts[name].append(values)
     steps, tracks = (np.concatenate(parts.pop(n, [np.zeros(0, int)])) for n in ("steps", "tracks"))
     frames = recording.calls[np.diff(recording.times, append=np.inf) > 0][steps]
     order = np.argsort(frames, kind="stable")
