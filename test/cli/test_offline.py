@@ -59,6 +59,35 @@ def test_other_results_carry_the_marks_themselves(rat, mot_folder, tmp_path, for
     assert scores["combined"]["FN"] == 0 and len(scores["notes"]) == 2
 
 
+def label_many(rat, data, out, *where):
+    """Every file of an offline run over the three sequences, by name."""
+    ran = rat("track", data, "-o", out, "--offline", "--max-hidden", 0.3, *where)
+    assert ran.code == 0 and ran.out.count("1 links to check") == 3
+    files = {path.relative_to(out): path.read_bytes() for path in out.rglob("*") if path.is_file()}
+    assert len(files) == 3 * 5  # the results, their notes, and three files to review
+    return files
+
+
+def test_a_pool_of_workers_gives_the_same_labels(rat, mot_folder, tmp_path):
+    alone = label_many(rat, mot_folder, tmp_path / "alone", "--jobs", 1)
+    assert label_many(rat, mot_folder, tmp_path / "pool", "--jobs", 2) == alone
+
+
+def test_a_dask_cluster_gives_the_same_labels(rat, mot_folder, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    alone = label_many(rat, mot_folder, tmp_path / "alone", "--jobs", 1)
+    with distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        local_directory=str(tmp_path),
+    ) as cluster:
+        where = "--scheduler", cluster.scheduler_address
+        assert label_many(rat, mot_folder, tmp_path / "dask", *where) == alone
+
+
 def test_an_interrupted_run_leaves_nothing(rat, mot_folder, tmp_path, monkeypatch):
     def interrupt(*arguments, **keywords):
         raise KeyboardInterrupt

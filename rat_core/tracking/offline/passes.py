@@ -28,6 +28,7 @@ from rat_core.tracking.offline.records import (
     Y,
     Z,
 )
+from rat_core.tracking.offline.steady import Frame, SteadyFrame
 from rat_core.tracking.settings import Settings
 from rat_core.tracking.tracker import Tracker
 from rat_core.tracking.tracker3d import Tracker3D
@@ -36,8 +37,6 @@ RESTART_GAP = 1000.0  # s put between the parts of a recording whose clock start
 UNREPORTED_WEIGHT = 1e-3
 _SAME_FRAME = np.eye(4)
 _NOT_STORED = ("image", "image_tracks")
-
-Frame = dict[str, Any]  # the keywords of `update`, or with a camera of `update_camera`
 
 
 class Passes:
@@ -53,6 +52,8 @@ class Passes:
             raise InputError("offline tracking needs a tracker that has seen no frames")
         self.tracker, self.call_count = tracker, 0
         self._backward, self._in_metres = deepcopy(tracker), isinstance(tracker, Tracker3D)
+        self._steady = SteadyFrame(tracker) if isinstance(tracker, Tracker3D) else None
+        self._offsets = bytearray()
         self._id_offset = tracker.settings.first_id - 1
         self._file = TemporaryFile()  # noqa: SIM115
         self._rows = bytearray()
@@ -71,8 +72,12 @@ class Passes:
         if frame.get("image") is not None and not self._in_metres:
             self._images = self._images or _ImageCues(self.tracker.settings)
             frame = self._images.added_to(frame)
+        boxes = tracks.boxes
+        if self._steady:
+            frame, boxes, offset = self._steady.follow(frame, boxes)
+            self._offsets += offset.data
         rows = self._as_rows(frame)
-        self._note(rows, tracks, FORWARD)
+        self._note(rows, tracks, boxes, FORWARD)
         self._rows += rows.data
         time = self._time(float(frame["stamp"]))
         self._frames.append((time, self.call_count - 1, self._file.tell(), len(rows)))
@@ -108,7 +113,9 @@ class Passes:
                 tracks = _update(self._backward, frame)
             except InputError:  # the model takes only embeddings that it made from an image
                 tracks = _update(self._backward, frame | {"embeddings": None})
-            self._note(detections[starts[index] : starts[index + 1]], tracks, BACKWARD)
+            self._note(
+                detections[starts[index] : starts[index + 1]], tracks, tracks.boxes, BACKWARD
+            )
         return recording
 
     def embeddings(self) -> Iterator[tuple[int, np.ndarray]]:
@@ -152,11 +159,11 @@ class Passes:
             ]
         return rows
 
-    def _note(self, rows: Table, tracks: Any, direction: int) -> None:
+    def _note(self, rows: Table, tracks: Any, boxes: np.ndarray, direction: int) -> None:
         weights = tracks.confidences**2
         if self._in_metres:
             weights = 1 / (tracks.covariances[:, X, X] + tracks.covariances[:, Y, Y])
-        columns = tracks.ids - self._id_offset, tracks.boxes, tracks.confidences, weights
+        columns = tracks.ids - self._id_offset, boxes, tracks.confidences, weights
         _add_reports(rows, direction, tracks.detection_indices, *columns)
 
     def _in_time_order(self) -> Recording:
@@ -169,7 +176,9 @@ class Passes:
             self._frames = [self._frames[i] for i in order]
         detections["frame"] = np.arange(len(order), dtype=np.int32).repeat(counts[order])
         starts, calls = np.r_[0, np.cumsum(counts[order])], calls[order].astype(np.int64)
-        return Recording(detections, times[order], starts, calls, [*self._codes], self._in_metres)
+        offsets = np.frombuffer(self._offsets).reshape(-1, 4)[order if self._in_metres else []]
+        classes = [*self._codes]
+        return Recording(detections, times[order], starts, calls, classes, self._in_metres, offsets)
 
     def _load(self, index: int) -> Frame:
         self._file.seek(self._frames[index][2])

@@ -34,6 +34,7 @@ class Recording(NamedTuple):
     calls: np.ndarray  # (frames,) each frame's place in the caller's order
     classes: list[Any]  # the first is None
     in_metres: bool
+    offsets: np.ndarray  # (frames, 4) from the steady frame to the fixed frame; (0, 4) in images
 
     @property
     def steps(self) -> np.ndarray:

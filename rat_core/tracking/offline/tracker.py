@@ -20,6 +20,7 @@ from rat_core.tracking.offline.motion import measure_motion
 from rat_core.tracking.offline.passes import Passes
 from rat_core.tracking.offline.paths import BATCH
 from rat_core.tracking.offline.records import Recording
+from rat_core.tracking.offline.steady import moved, turned
 from rat_core.tracking.table import NONE
 from rat_core.tracking.tracker import Tracker
 from rat_core.tracking.tracker3d import Tracker3D
@@ -76,12 +77,18 @@ def label(
     classes = np.array(recording.classes, object)[voted_labels(recording.detections, numbers)]
 
     parts = defaultdict(list)
+    last_frames = np.flatnonzero(np.diff(recording.times, append=np.inf) > 0)  # of each step
+    has_jumps = recording.offsets.any()
     count = int(np.count_nonzero(numbers != NONE)) // BATCH + 1
     for batch in progress(finish(recording, numbers, motion, links), "Smoothing", count, "batch"):
+        if has_jumps:
+            offsets = recording.offsets[last_frames[batch["steps"]]]
+            batch["boxes"] = moved(batch["boxes"], offsets)
+            batch["velocities"] = turned(batch["velocities"], offsets)
         for name, values in batch.items():
             parts[name].append(values)
     steps, tracks = (np.concatenate(parts.pop(n, [np.zeros(0, int)])) for n in ("steps", "tracks"))
-    frames = recording.calls[np.diff(recording.times, append=np.inf) > 0][steps]
+    frames = recording.calls[last_frames][steps]
     order = np.argsort(frames, kind="stable")
 
     def column(name: str, *shape: int, kind: type = float) -> np.ndarray:

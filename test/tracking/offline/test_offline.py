@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from rat_core import Camera, InputError, Tracker, Tracker3D, track_offline
+from rat_core.geometry.poses import level_camera
 from rat_core.tracking.offline.smoothing import smooth
 
 
@@ -145,6 +146,57 @@ def test_sensors_out_of_order_give_one_box_for_each_stamp():
     tracks = track_offline(Tracker3D(), frames)
     assert set(tracks.ids) == {1} and tracks.frames.tolist() == list(range(60))
     assert tracks.boxes[:, 0] == pytest.approx(20, abs=0.3)
+
+
+def planar(x=0.0, y=0.0, z=0.0, yaw=0.0):
+    cos, sin = np.cos(yaw), np.sin(yaw)
+    return np.array([[cos, -sin, 0, x], [sin, cos, 0, y], [0, 0, 1, z], [0, 0, 0, 1]])
+
+
+EACH = "nij,nj->ni"  # a matrix for each vector
+JUMPS = {  # what has become of the fixed frame by a time
+    "wild": lambda time: planar(100 * (1.99 < time < 2.01)),
+    "step": lambda time: planar(100 * (time > 1.99)),
+    "small": lambda time: planar(2 * (time > 1.99)),
+    "between sensors": lambda time: planar(100 * (time > 1.95)),
+    "turns": lambda time: np.linalg.matrix_power(planar(30, -8, 1, 2), int(time / 1.195)),
+}
+
+
+@pytest.mark.parametrize("with_camera", [False, True])
+@pytest.mark.parametrize("jump", JUMPS)
+def test_a_jump_of_the_odometry_moves_the_labels_with_it_and_no_more(jump, with_camera):
+    """A drive behind a parked car, and a moving one that is hidden over the jump."""
+    camera = Camera([[500, 0, 320], [0, 500, 240], [0, 0, 1]], (640, 480), height=1.5)
+
+    def drive(jumped):
+        for frame in range(40):
+            time, size = frame / 10, [0.75, 4, 1.8, 1.5, 0]
+            boxes = [[40 - 5 * time, 0, *size], [10 + 3 * time, -15, *size]]
+            boxes = boxes[: 1 if 18 <= frame < 23 else 2]
+            seen = {"boxes": boxes, "scores": [0.9] * len(boxes), "classes": ["car"] * len(boxes)}
+            yield seen | {"stamp": time, "pose": jumped(time) @ planar(5 * time)}
+            if with_camera and frame:
+                time -= 0.03
+                scale = 500 / (38 - 5 * time)
+                box = [320 - 0.9 * scale, 240, 320 + 0.9 * scale, 240 + 1.5 * scale]
+                pose = jumped(time) @ planar(5 * time) @ level_camera(1.5)
+                seen = {"boxes": [box], "scores": [0.9], "classes": ["car"], "camera": camera}
+                yield seen | {"stamp": time, "pose": pose}
+
+    tracker, frames = Tracker3D(), list(drive(JUMPS[jump]))
+    tracks = track_offline(tracker, frames)
+    clean = track_offline(Tracker3D(), drive(lambda time: planar()))
+    assert tracker.odometry_jumps and set(clean.ids) == {1, 2} and not clean.detected.all()
+    assert tracks.ids.tolist() == clean.ids.tolist()
+    back = np.linalg.inv([JUMPS[jump](frames[index]["stamp"]) for index in tracks.frames])
+    headings = np.column_stack([np.cos(tracks.boxes[:, 6]), np.sin(tracks.boxes[:, 6])])
+    centres = np.einsum(EACH, back[:, :3, :3], tracks.boxes[:, :3]) + back[:, :3, 3]
+    assert centres == pytest.approx(clean.boxes[:, :3], abs=0.05)
+    assert np.einsum(EACH, back[:, :2, :2], headings)[:, 0] == pytest.approx(1, abs=0.001)
+    assert np.einsum(EACH, back[:, :3, :3], tracks.velocities) == pytest.approx(
+        clean.velocities, abs=0.1
+    )
 
 
 def test_the_smoother_is_the_least_squares_solution():
