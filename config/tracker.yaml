@@ -41,3 +41,4 @@
       front: 3.7  # m
       rear: 1.0  # m
       width: 1.8  # m
+      spread: 0.02  # share of an object's distance by which the vehicle counts as wider

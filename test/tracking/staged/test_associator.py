@@ -135,7 +135,8 @@ def test_look_weight_can_be_changed_while_running():
 
 
 @pytest.mark.parametrize("backbone", BACKBONES)
-def test_a_ram_of_no_weight_leaves_its_backbone_as_it_is(backbone, drive):
+def test_a_ram_of_no_weight_leaves_its_backbone_as_it_is(backbone):
+    drive = simulate_drive(1, 6.0).frames  # no track has more boxes on it than it can consider
     silent = Tracker(f"{backbone}-stram", ram_weight=0, ram_later_weight=0)
     assert run(silent, drive) == run(Tracker(backbone), drive)
 
