@@ -12,6 +12,7 @@ from rat_core.errors import InputError
 # The most coefficients that each lens model of sensor_msgs/CameraInfo has.
 LENS_COEFFICIENTS = {"plumb_bob": 8, "rational_polynomial": 14, "equidistant": 4}
 ROUND_TRIP_TOLERANCE = 0.5  # pixels
+FAR_OUTSIDE = 0.25  # of the image; the principal point of a cropped one may lie outside it
 _WIDEST = (-10.0, -10.0, 10.0, 10.0)  # stands in for the border of a lens that sees 180 degrees
 _SHAPES = {"matrix": (3, 3), "distortion": (-1,), "rectification": (3, 3), "centre": (3,)}
 
@@ -48,6 +49,11 @@ class Camera:
         object.__setattr__(self, "size", (int(size[0]), int(size[1])))
         if not (self.height is None or (isinstance(self.height, Real) and 0 < self.height < 1e5)):
             raise InputError(f"the camera's height must be positive metres, not {self.height!r}")
+        if not isinstance(self.lens, str):
+            raise InputError(
+                f"the camera's lens must be a model's name, not {self.lens!r}; "
+                "a height is given by keyword, as height="
+            )
         parts = self.matrix, self.distortion, self.rectification, self.centre
         numbers = np.concatenate(parts, axis=None)
         if not np.isfinite(numbers).all() or min(self.matrix[0, 0], self.matrix[1, 1]) <= 0:
@@ -96,6 +102,18 @@ class Camera:
         points[:, edges, axes] = ideal
         points = self._undistort(points, ROUND_TRIP_TOLERANCE * scale[0]).reshape(-1, 4, 2)
         return np.ascontiguousarray(points[:, edges, axes])
+
+    def size_fault(self, boxes: np.ndarray) -> str | None:
+        """Why the image size cannot be right for the matrix or for pixel boxes (N, 4), or None."""
+        if not min(self.size):
+            return None
+        image = f"the camera's image of {self.size[0]} x {self.size[1]} pixels"
+        advice = "its size, its matrix and the boxes must be for the same resolution"
+        if (boxes[:, :2] > self.size).any():
+            return f"a box lies wholly outside {image}; {advice}"
+        if (abs(self.matrix[:2, 2] / self.size - 0.5) > 0.5 + FAR_OUTSIDE).any():
+            return f"the principal point lies far outside {image}; {advice}"
+        return None
 
     @cached_property
     def ideal_border(self) -> tuple[float, float, float, float]:

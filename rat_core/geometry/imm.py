@@ -2,6 +2,9 @@
 
 The height of the object and of its base are in the state, because a camera's error in range comes
 from them and does not average out.
+
+The still model absorbs slow motion as drift, and passes its zero velocity to the moving one. So a
+third, the steady model, is never mixed with it, and shows which speeds the measurements rule out.
 """
 
 import numpy as np
@@ -17,6 +20,7 @@ FILTER = np.dtype(
         ("still", GAUSSIAN),
         ("moving", GAUSSIAN),
         ("estimate", GAUSSIAN),  # the two together
+        ("steady", GAUSSIAN),  # nearly constant velocity, since it last clearly moved
         ("stillness", "f8"),  # the probability of the still model
     ]
 )
@@ -26,6 +30,8 @@ MEASUREMENT = np.dtype([("gradient", "f8", SIZE), ("value", "f8"), ("variance", 
 START_RATE, STOP_RATE = 0.015, 0.5  # per s; only a slow object can stop
 START_SPEED = 0.7  # m/s, one sigma, of an object that has just set off
 STILL_SPEED = 0.05  # m/s, one sigma
+STEADY_AGILITY = 0.02  # m^2/s^3
+CLEARLY_MOVING = 0.02  # the stillness under which the steady model is the moving one
 # Random walks, in m^2/s:
 DRIFT = 0.02  # of a position, with the odometry
 BASE_DRIFT = 0.02
@@ -35,8 +41,9 @@ GRADE = 0.1  # one sigma of the slope that a moving object climbs
 
 @borrowing_kernel
 def start(own: Record, stillness: float) -> None:
-    """Set both models from `own.moving`, which the caller has filled in."""
+    """Set all models from `own.moving`, which the caller has filled in."""
     copy_record(own.still, own.moving)
+    copy_record(own.steady, own.moving)
     _halt(own.still)
     own.stillness = stillness
     blend(own.estimate, own.moving, own.still, stillness)
@@ -57,8 +64,10 @@ def predict(own: Record, elapsed: float, agility: float, turn_rate: float) -> No
     blend(own.still, own.still, own.moving, stops / own.stillness)
     blend(own.moving, own.moving, own.estimate, starts / (1 - own.stillness))
     _halt(own.still)
-    _drift(own.still, elapsed)
-    _drift(own.moving, elapsed)
+    _drift(own.still, elapsed, DRIFT)
+    _drift(own.moving, elapsed, DRIFT)
+    _drift(own.steady, elapsed, 0.0)
+    advance(own.steady, elapsed, STEADY_AGILITY, turn_rate)
     advance(own.moving, elapsed, agility, turn_rate)
     blend(own.estimate, own.moving, own.still, own.stillness)
 
@@ -99,6 +108,10 @@ def correct(own: Record, measurements: Table, count: int, contrast: float) -> No
     log_ratio = contrast * (distance - still_distance + np.log(spread / still_spread)) / 2
     odds = own.stillness / (1 - own.stillness) * np.exp(min(log_ratio, 30.0))
     own.stillness = min(max(odds / (1 + odds), 1e-6), 1 - 1e-6)
+    if own.stillness < CLEARLY_MOVING:
+        copy_record(own.steady, own.moving)
+    else:
+        condition(own.steady, measurements, count)
     blend(own.estimate, own.moving, own.still, own.stillness)
 
 
@@ -212,9 +225,9 @@ def _halt(state: Record) -> None:
 
 
 @borrowing_kernel
-def _drift(state: Record, elapsed: float) -> None:
-    state.covariance[X, X] += DRIFT * elapsed
-    state.covariance[Y, Y] += DRIFT * elapsed
+def _drift(state: Record, elapsed: float, drift: float) -> None:
+    state.covariance[X, X] += drift * elapsed
+    state.covariance[Y, Y] += drift * elapsed
     state.covariance[BASE, BASE] += BASE_DRIFT * elapsed
     state.covariance[HEIGHT, HEIGHT] += HEIGHT_DRIFT * elapsed
 

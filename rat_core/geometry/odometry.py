@@ -7,6 +7,8 @@ from rat_core.kernels import Record, borrowing_kernel, kernel
 # A step is a jump if it departs from steady motion by more than noise and acceleration explain.
 POSITION_NOISE, MAX_ACCELERATION, MAX_SPEED = 0.3, 10.0, 70.0  # m, m/s^2, m/s
 ANGLE_NOISE, MAX_ANGULAR_ACCELERATION, MAX_TURN_RATE = 0.05, 10.0, 4.0  # rad, rad/s^2, rad/s
+# A smaller departure, down to these, may be a jump or a manoeuvre: poses alone cannot tell.
+SLIGHT_MISS, SLIGHT_ANGLE = 0.05, 0.007  # m beyond acceleration, rad
 
 # A sensor's latest pose and its motion then, in the fixed frame.
 MOTION = np.dtype(
@@ -35,25 +37,35 @@ def is_steady(motion: Record, pose: np.ndarray, stamp: float) -> bool:
     """Whether the sensor can have got to this pose by itself."""
     if not motion.poses:
         return True
-    elapsed, miss = stamp - motion.stamp, 0.0
-    for axis in range(3):
-        miss += (pose[axis, 3] - motion.pose[axis, 3] - motion.velocity[axis] * elapsed) ** 2
+    elapsed = stamp - motion.stamp
+    miss, turn = _misses(motion, pose, elapsed)
     reach, swing = MAX_SPEED * elapsed, MAX_TURN_RATE * elapsed
     if motion.poses > 1:
         reach = min(reach, MAX_ACCELERATION * elapsed**2)
         swing = min(swing, MAX_ANGULAR_ACCELERATION * elapsed**2)
-    turn = _turn(motion.pose, pose) - motion.turn_rate * elapsed
-    return np.sqrt(miss) <= POSITION_NOISE + reach and abs(turn) <= ANGLE_NOISE + swing
+    return miss <= POSITION_NOISE + reach and abs(turn) <= ANGLE_NOISE + swing
+
+
+@kernel
+def departure(motion: Record, pose: np.ndarray, stamp: float) -> float:
+    """How far a pose lies from steady motion. Over 1, it may be a jump."""
+    if motion.poses < 2:
+        return 0.0
+    elapsed = stamp - motion.stamp
+    miss, turn = _misses(motion, pose, elapsed)
+    return max(miss / _slight_miss(elapsed), abs(turn) / SLIGHT_ANGLE)
 
 
 @kernel
 def jump(motion: Record, pose: np.ndarray, stamp: float, new_from_old: np.ndarray) -> None:
     """Take a pose as a jump of the fixed frame, and write that into `new_from_old` (4, 4)."""
     elapsed = stamp - motion.stamp
-    angle = _turn(motion.pose, pose) - motion.turn_rate * elapsed
+    miss, angle = _misses(motion, pose, elapsed)
     cos, sin, velocity = np.cos(angle), np.sin(angle), motion.velocity
     x, y = motion.pose[0, 3] + velocity[0] * elapsed, motion.pose[1, 3] + velocity[1] * elapsed
     z = motion.pose[2, 3] + velocity[2] * elapsed
+    if miss < min(_slight_miss(elapsed), POSITION_NOISE):  # only the heading has jumped
+        x, y, z = pose[0, 3], pose[1, 3], pose[2, 3]
     dx, dy = pose[0, 3] - cos * x + sin * y, pose[1, 3] - sin * x - cos * y
     _store(new_from_old, cos, sin, dx, dy, pose[2, 3] - z)
     vx, vy = velocity[0], velocity[1]
@@ -66,6 +78,20 @@ def invert(new_from_old: np.ndarray) -> None:
     """Turn a jump into its opposite, in place."""
     cos, sin, x, y = new_from_old[0, 0], new_from_old[1, 0], new_from_old[0, 3], new_from_old[1, 3]
     _store(new_from_old, cos, -sin, -cos * x - sin * y, sin * x - cos * y, -new_from_old[2, 3])
+
+
+@borrowing_kernel
+def _misses(motion: Record, pose: np.ndarray, elapsed: float) -> tuple[float, float]:
+    """By how many metres and radians steady motion misses a pose."""
+    miss = 0.0
+    for axis in range(3):
+        miss += (pose[axis, 3] - motion.pose[axis, 3] - motion.velocity[axis] * elapsed) ** 2
+    return np.sqrt(miss), _turn(motion.pose, pose) - motion.turn_rate * elapsed
+
+
+@borrowing_kernel
+def _slight_miss(elapsed: float) -> float:
+    return SLIGHT_MISS + MAX_ACCELERATION * elapsed**2
 
 
 @borrowing_kernel

@@ -1,5 +1,7 @@
 """The tracker in metres, which fuses any mix of lidars and cameras."""
 
+from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from rat_core.geometry.camera import Camera
 from rat_core.kernels import Table
 from rat_core.runtime.names import parse_backend
 from rat_core.tracking import lifecycle
-from rat_core.tracking.clock import RESTART_BEYOND, Clock, checked_stamp
+from rat_core.tracking.clock import Clock, checked_stamp
 from rat_core.tracking.embeddings import (
     EMBEDDINGS,
     NO_EMBEDDINGS,
@@ -22,9 +24,11 @@ from rat_core.tracking.embeddings import (
 from rat_core.tracking.fusion import camera as camera_model
 from rat_core.tracking.fusion import inputs, lidar, report, step
 from rat_core.tracking.fusion.associator import Associator3D, Candidates
+from rat_core.tracking.fusion.clocks import MAX_LAG, ClockOffsets
 from rat_core.tracking.fusion.detections import describe
 from rat_core.tracking.fusion.gating import CANDIDATES, gate
 from rat_core.tracking.fusion.inputs import NO_INTEGERS, NO_ROWS
+from rat_core.tracking.fusion.jumps import take_odd_pose
 from rat_core.tracking.fusion.presets import associator_for
 from rat_core.tracking.fusion.records import DETECTION, EXPECTATION, FIT, JUMP, OBJECT, VIEW, VIEWS
 from rat_core.tracking.fusion.report import Tracks3D
@@ -40,7 +44,6 @@ from rat_core.tracking.tracker import Tracker
 from rat_core.tracking.tracks import Tracks
 
 MAX_SENSORS = 64
-MAX_LAG = RESTART_BEYOND  # s behind the newest frame of any sensor
 ALONE_FRAMES = 10  # dropped in a row, after which a sensor that is far behind sets the time
 BOX_COLUMNS = ("x", "y", "z", "length", "width", "height", "yaw")
 _WARM_UP_FRAMES = 10
@@ -73,6 +76,7 @@ class Tracker3D:
         self._associator = preset
         self._trust: dict[str, Trust] = {}
         self._expectations: Table
+        self._state: State
         self._spare = report.new_spare()
         self._start_afresh()
         self._warm_up()
@@ -113,12 +117,14 @@ class Tracker3D:
         labels, categories = self._encode(classes, len(boxes))
         stamp = checked_stamp(stamp)
         source = self._sensor(sensor, is_camera=False)
+        self._offsets.record(sensor, stamp)
         if not self._predict(source, stamp, pose, len(boxes)):
             return self._dropped()
         flat, yaws = np.empty((len(boxes), 4)), np.empty(len(boxes))
         lidar.outlines(boxes, flat, yaws)
         detections = self._clean(source, flat, scores, labels, categories, yaws)
-        lidar.place(source.record, detections, boxes, velocities)
+        place = partial(lidar.place, source.record, detections, boxes, velocities)
+        self._place(source, detections, place)
         return self._update(source, detections, NO_EMBEDDINGS)
 
     def update_camera(
@@ -162,6 +168,8 @@ class Tracker3D:
         labels, categories = self._encode(classes, len(boxes))
         stamp = checked_stamp(stamp)
         source = self._sensor(sensor, is_camera=True)
+        source.view = camera, boxes.copy()
+        self._offsets.record(sensor, stamp)
         if not self._predict(source, stamp, frame.pose, len(boxes)):
             return self._dropped()
         if image_tracks is None:
@@ -175,11 +183,12 @@ class Tracker3D:
                 embeddings=embeddings,
             )
         detections = self._clean(source, frame.boxes, scores, labels, categories, NO_ROWS)
-        seen = boxes, frame.boxes, frame.depths, frame.positions
-        lens = camera.size, camera.ideal_border, float(camera.matrix[1, 1]), frame.ground
-        camera_model.place(source.record, detections, *seen, *lens)
         known = image_tracks.detection_indices, image_tracks.ids, image_tracks.confidences
         camera_model.identify(detections, len(boxes), *known)
+        seen = boxes, frame.boxes, frame.depths, frame.positions
+        lens = camera.size, camera.ideal_border, float(camera.matrix[1, 1]), frame.ground
+        place = partial(camera_model.place, source.record, detections, *seen, *lens)
+        self._place(source, detections, place)
         return self._update(source, detections, cues.embeddings)
 
     def predict(self, stamp: float) -> Tracks3D:
@@ -191,7 +200,7 @@ class Tracker3D:
 
     def reset(self) -> None:
         """Forget all tracks and the time. Ids are never given out again."""
-        self._state.clock = Clock()
+        self._state.clock, self._offsets = Clock(), ClockOffsets()
         self._state.forget_tracks()
         for sensor in self._sensors.values():
             sensor.forget_time()
@@ -246,7 +255,10 @@ class Tracker3D:
     @property
     def sensors(self) -> dict[str, SensorStatus]:
         """The status of each sensor that has sent a frame, by name."""
-        return {name: sensor.status() for name, sensor in self._sensors.items()}
+        return {
+            name: sensor.status(self._offsets.diagnosis(name))
+            for name, sensor in self._sensors.items()
+        }
 
     @property
     def counters(self) -> Counters:
@@ -345,7 +357,8 @@ class Tracker3D:
             not each.is_camera and each.stamp > stamp - MAX_LAG for each in self._sensors.values()
         )
         own = sensor.stream, sensor.record, pose, stamp, lag, has_lidar
-        step.predict(table.stream, table.geometry, self._jumps, *own)
+        is_taken = step.predict(table.stream, table.geometry, self._jumps, *own)
+        sensor.odd_pose = None if is_taken else pose
         return True
 
     def _reserve(self, count: int) -> None:
@@ -378,6 +391,28 @@ class Tracker3D:
         describe(*own, self._cleaned, categories, detections)
         return detections
 
+    def _place(self, sensor: Sensor, detections: Table, place: Callable[[], None]) -> None:
+        """Settle the sensor's pose, and `place` its detections by it."""
+        if sensor.odd_pose is not None:
+
+            def pair_up() -> Table:
+                place()
+                return self._gate(sensor, detections, NO_EMBEDDINGS)[1]
+
+            objects = self._state.table.geometry[: self._state.table.count]
+            take_odd_pose(sensor.record, self._jumps, objects, sensor.odd_pose, pair_up)
+        place()
+
+    def _gate(
+        self, sensor: Sensor, detections: Table, embeddings: np.ndarray
+    ) -> tuple[Table, Table]:
+        """The tracks as this frame should show them, and their candidate pairs."""
+        table = self._state.table
+        known = table.tracks[: table.count], table.geometry, table.aligned[VIEWS]
+        seen = embeddings_of(table), detections, embeddings, self._expectations, self._fits
+        expected, pairs = gate(sensor.record, *known, *seen)
+        return self._expectations[:expected], self._fits[:pairs]
+
     def _update(self, sensor: Sensor, detections: Table, embeddings: np.ndarray) -> Tracks3D:
         table = self._state.table
         if len(embeddings) and embeddings_of(table).shape[1] != embeddings.shape[1]:
@@ -387,9 +422,7 @@ class Tracker3D:
         tracks, objects, views = table.tracks, table.geometry, table.aligned[VIEWS]
 
         # Associate
-        seen = embeddings_of(table), detections, embeddings, self._expectations, self._fits
-        expected, pairs = gate(sensor.record, tracks[: table.count], objects, views, *seen)
-        frame = detections, self._expectations[:expected], self._fits[:pairs]
+        frame = detections, *self._gate(sensor, detections, embeddings)
         candidates = Candidates(sensor, tracks, objects, views, *frame)
         pair_logits, token_logits = self._associator.score(candidates)
 
@@ -416,13 +449,14 @@ class Tracker3D:
         one, none = np.ones((1, 1)), Tracks.empty()
         self.update_camera(box, [1.0], -100.0, camera, embeddings=one, depth=one, image_tracks=none)
         for frame in range(_WARM_UP_FRAMES):
-            self.update(np.ones((1, 7)), [1.0], frame / 10, np.eye(4), classes=["car"])
+            pose = np.diag([-1.0, -1, 1, 1]) if frame == 2 else np.eye(4)  # one is wild
+            self.update(np.ones((1, 7)), [1.0], frame / 10, pose, classes=["car"])
         self.predict(0)
         self._start_afresh()
 
     def _start_afresh(self) -> None:
         self._sensors: dict[str, Sensor] = {}
-        self._jumps = np.zeros(1, JUMP)
+        self._jumps, self._offsets = np.zeros(1, JUMP), ClockOffsets()
         self._state = State(TrackTable(OBJECT, {}))
         self._state.table.aligned[VIEWS] = np.zeros((0, 1), VIEW)
         self._expectations = np.zeros(0, EXPECTATION)

@@ -206,6 +206,7 @@ def start(
         shape = PERSON if size(box)[upright] > PERSON_ASPECT * size(box)[1 - upright] else CAR
     own.length, own.width, own.size_weight = LENGTHS[shape], WIDTHS[shape], 0.0
     own.has_heading, own.forwards, own.ranged = False, 0.0, -np.inf
+    own.has_base = True
     heading.start(own.heading, _road_direction(sensor), 1.0)
     u, v = centre(box)
     depth = detection.range / _obliquity(box)
@@ -259,7 +260,7 @@ def correct(
 ) -> None:
     """Update a track's geometry with its detection."""
     state, outline, wide = expected.state, expected.outline, 1 - _upright_axis(sensor)
-    is_ranged = sensor.stamp - own.ranged < RANGED_TIME
+    is_ranged, own.has_base = sensor.stamp - own.ranged < RANGED_TIME, True
     count = _measure(measurements, sensor, own, state, outline, detection, view.stretch, False)
     for index in range(count):
         measurements[index].variance *= RANGED_NOISE**2 if is_ranged else 1.0
@@ -273,7 +274,7 @@ def correct(
             _record_tilt(sensor, own, state)
     copy_record(state, own.filter.estimate)
     motion.correct(own, measurements, count, sensor.lag, CONTRAST)
-    for each in (own.filter.moving, own.filter.still, own.filter.estimate):
+    for each in (own.filter.moving, own.filter.still, own.filter.estimate, own.filter.steady):
         _limit_step(sensor, each, state, max(expected.range / 2, 2.0))
     if not (detection.is_cut[wide] or detection.is_cut[wide + 2]):
         ratio = size(as_box(detection.box))[wide] / (outline.edges[wide + 2] - outline.edges[wide])

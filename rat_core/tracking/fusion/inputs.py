@@ -1,5 +1,6 @@
 """Checking the arguments of `Tracker3D`, and giving them the types that kernels take."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ NO_VECTORS = np.zeros((0, 3))
 NO_INTEGERS = np.zeros(0, np.int64)
 IDENTITY = np.eye(4)
 MIN_CAMERA_HEIGHT = 0.05  # m; a camera that is no higher over z = 0 says nothing of the ground
+MAX_ELEVATION = 50.0  # degrees of the optical axis over the horizon
 
 
 class CameraFrame(NamedTuple):
@@ -68,6 +70,11 @@ def checked_camera_frame(
     if not isinstance(camera, Camera):
         raise InputError(f"camera must be a rat_core.Camera, not {type(camera).__name__}")
     pose = level_camera(camera.height or 0.0) if pose is None else checked_pose(pose)
+    if pose[2, 2] > math.sin(math.radians(MAX_ELEVATION)):
+        raise InputError(
+            f"pose has the camera looking up by over {MAX_ELEVATION:g} degrees; it must be that of "
+            "the optical frame (x right, y down, z forward), not of a body frame whose z is up"
+        )
     ground = np.nan
     if camera.height is not None:
         ground = pose[2, 3] - camera.height

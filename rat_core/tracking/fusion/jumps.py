@@ -2,7 +2,12 @@
 
 Each sensor's poses show a jump in turn, and the first moves the tracks. If the next sensor's poses
 go on steadily, then only the first sensor's jumped, and the tracks are moved back.
+
+A small jump looks like the start of a turn, so a pose that departs from steady motion is tried both
+ways, and the frame's detections can overrule what the poses alone suggest.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,6 +15,7 @@ from rat_core.geometry import odometry
 from rat_core.kernels import Record, Table, borrowing_kernel, copy_record, kernel
 from rat_core.tracking.fusion import motion
 
+OVERRULE = 1.0  # the log likelihood ratio by which detections overrule the poses
 RIGID_TOLERANCE = 0.01
 MAX_COORDINATE = 1e9  # m
 SLOPE_DISTANCE, MAX_SLOPE = 5.0, 0.3  # m over which the road's slope is averaged, and its limit
@@ -29,18 +35,44 @@ def is_rigid(pose: np.ndarray) -> bool:
     return is_valid and determinant > 0
 
 
+def take_odd_pose(
+    sensors: Table, jumps: Table, objects: Table, pose: np.ndarray, pair_up: Callable[[], Table]
+) -> None:
+    """Take a pose as a jump or as motion. `pair_up` gives the frame's `FIT`s as things stand."""
+    tables = [table.view(np.uint8) for table in (sensors, jumps, objects)]
+    saved, support = [table.copy() for table in tables], []
+    for is_overruled in (False, True):
+        take_pose(sensors, jumps, objects, pose, is_overruled)
+        fits = pair_up()
+        best = np.zeros(fits["detection"].max(initial=0) + 1)
+        np.maximum.at(best, fits["detection"], fits["likelihood"])
+        support.append(best.sum())
+        for table, before in zip(tables, saved, strict=True):
+            table[:] = before
+    take_pose(sensors, jumps, objects, pose, bool(support[1] > support[0] + OVERRULE))
+
+
 @kernel
-def take_pose(sensor: Record, latest: Record, objects: Table, pose: np.ndarray) -> None:
-    """Set `sensor.pose` for the frame in hand. `latest` is the `JUMP` record."""
+def take_pose(
+    sensors: Table, jumps: Table, objects: Table, pose: np.ndarray, is_overruled: bool
+) -> None:
+    """Set the sensor's `pose` for the frame in hand. `jumps` has the one `JUMP` row."""
+    sensor, latest = sensors[0], jumps[0]
     stamp, is_news = sensor.stamp, sensor.jumps_seen < latest.count and latest.witnesses > 0
     is_before, had_jumped, sensor.has_jumped = False, sensor.has_jumped, False
-    if odometry.is_steady(sensor.motion, pose, stamp):
+    departure = odometry.departure(sensor.motion, pose, stamp)
+    is_back = had_jumped and odometry.is_steady(sensor.before_jump, pose, stamp)
+    is_steady = odometry.is_steady(sensor.motion, pose, stamp)
+    if is_steady:  # but a slight departure is a jump if one is expected
+        is_back &= odometry.departure(sensor.before_jump, pose, stamp) < departure / 2
+        is_steady = departure <= 1 or not (is_back or (is_news and stamp >= latest.stamp))
+    if is_steady != is_overruled:
         is_before = is_news and stamp < latest.stamp
         if is_news and not is_before and sensor.motion.poses and latest.witnesses == 1:
             _undo(latest, objects)
         odometry.follow(sensor.motion, pose, stamp)
         _record_slope(sensor)
-    elif had_jumped and odometry.is_steady(sensor.before_jump, pose, stamp):  # one wild pose
+    elif is_back:  # one wild pose
         if latest.witnesses:
             _undo(latest, objects)
         copy_record(sensor.motion, sensor.before_jump)

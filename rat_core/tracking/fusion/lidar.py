@@ -124,10 +124,12 @@ def start(sensor: Record, own: Record, detection: Record, measurements: Table) -
         own.length, own.width = categories.LENGTHS[own.category], categories.WIDTHS[own.category]
         height = categories.HEIGHTS[own.category]
     own.size_weight, own.has_heading = sensor.trusts_size, sensor.trusts_yaw
+    own.has_base = sensor.trusts_size
     heading.start(own.heading, detection.yaw, 2 * _yaw_noise(own) if own.has_heading else 1.0)
     own.forwards = detection.relative_score if own.has_heading else 0.0
     noise, state = _noise(sensor, detection), own.filter.moving
-    motion.place(state, detection.x, detection.y, noise, detection.base, noise)
+    base = detection.base + (detection.height - height) / 2
+    motion.place(state, detection.x, detection.y, noise, base, noise)
     state.mean[HEIGHT], state.covariance[HEIGHT, HEIGHT] = height, (SIZE_NOISE * height) ** 2
     own.bias, own.length_bias, own.ranged = (
         _bias(noise, detection),
@@ -161,7 +163,13 @@ def correct(
     imm.measure(measurements[0], X, detection.x, noise)
     imm.measure(measurements[1], Y, detection.y, noise)
     base = detection.base + (detection.height - height) / 2
-    imm.measure(measurements[2], BASE, base, noise)
+    own.has_base |= sensor.trusts_size
+    if own.has_base and not sensor.trusts_size:  # its point may lie anywhere up the object
+        rise = base - state.mean[BASE]
+        beyond = np.sign(rise) * max(abs(rise) - height / 2, 0.0)
+        imm.measure(measurements[2], BASE, state.mean[BASE] + beyond, noise + height)
+    else:
+        imm.measure(measurements[2], BASE, base, noise)
     imm.measure(measurements[3], HEIGHT, height, SIZE_NOISE * height)
     count = 4 if sensor.trusts_size else 3
     if not np.isnan(detection.vx):

@@ -92,7 +92,7 @@ def predict(own: Record, elapsed: float) -> None:
     imm.predict(own.filter, elapsed, agility(own), path_turn_rate(own))
     heading.predict(own.heading, elapsed, steering(own))
     if own.climb:
-        for state in (own.filter.moving, own.filter.still, own.filter.estimate):
+        for state in (own.filter.moving, own.filter.still, own.filter.estimate, own.filter.steady):
             state.mean[BASE] += own.climb * elapsed
         own.climb *= 1 - min(elapsed / (10 * CLIMB_TIME), 1.0)
 
@@ -124,8 +124,9 @@ def admit_range_bias(own: Record) -> None:
     """Put a camera's lasting error into the filter, before a 3D box corrects it."""
     dx, dy = HANDOVER * own.range_bias[0], HANDOVER * own.range_bias[1]
     imm.widen(own.filter.still, X, dx, dy)
-    imm.widen(own.filter.moving, X, dx, dy)
-    imm.widen(own.filter.moving, VX, dx / RANGE_BIAS_TIME, dy / RANGE_BIAS_TIME)
+    for state in (own.filter.moving, own.filter.steady):
+        imm.widen(state, X, dx, dy)
+        imm.widen(state, VX, dx / RANGE_BIAS_TIME, dy / RANGE_BIAS_TIME)
     imm.blend(own.filter.estimate, own.filter.moving, own.filter.still, own.filter.stillness)
     own.range_bias[0] = own.range_bias[1] = 0.0
 
@@ -160,7 +161,7 @@ def head_along_velocity(track: Record, own: Record) -> None:
 @kernel
 def move(own: Record, new_from_old: np.ndarray) -> None:
     """Follow a jump of the fixed frame."""
-    for state in (own.filter.moving, own.filter.still, own.filter.estimate):
+    for state in (own.filter.moving, own.filter.still, own.filter.estimate, own.filter.steady):
         imm.move(state, new_from_old)
     cos, sin = new_from_old[0, 0], new_from_old[1, 0]
     own.heading.yaw = heading.wrapped(own.heading.yaw + np.arctan2(sin, cos), 2 * np.pi)

@@ -49,6 +49,7 @@ OBJECT = np.dtype(
         ("size_weight", "f8"),  # how many measurements the length and width stand for
         ("forwards", "f8"),  # votes for the heading, less those for its opposite
         ("has_heading", "?"),  # it has been measured, so it no longer turns round
+        ("has_base", "?"),  # a camera, or a sensor whose sizes are trusted, has shown its underside
         ("category", "i8"),
         ("manoeuvre", "f8", 2),  # the running mean of the innovations, in sigmas
         # Errors that last, which the filter cannot average out; one sigma:

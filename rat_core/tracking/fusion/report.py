@@ -11,7 +11,10 @@ from rat_core.tracking import lifecycle
 from rat_core.tracking.fusion import motion
 from rat_core.tracking.labels import Labels
 
-STILL = 0.8  # the stillness from which an object is flagged so
+STILL = 0.8  # the stillness from which an object may be flagged so
+WALKING_SPEED = 1.0  # m/s, which must be ruled out too, by two sigmas
+# Squared sigmas from zero between which the steady model's velocity comes to be believed.
+CREEP_FROM, CREEP_TO = 4.0, 8.0
 CLIMB_SIGMA = 0.3  # m/s
 UNKNOWN_YAW_VARIANCE = np.pi**2 / 3  # of a heading that may be any
 _INTEGER = np.dtype(np.int64)
@@ -113,8 +116,7 @@ def _fill(
             continue
         own, mean = objects[row], state.mean
         lifecycle.report(track, slot, integers, reals)
-        still[slot] = own.filter.stillness > STILL
-        _forecast(state, facing, own, ahead, still[slot])
+        still[slot] = _forecast(state, facing, own, ahead)
         boxes[slot, 0], boxes[slot, 1] = mean[X], mean[Y]
         boxes[slot, 2] = mean[BASE] + mean[HEIGHT] / 2
         boxes[slot, 3], boxes[slot, 4], boxes[slot, 5] = own.length, own.width, mean[HEIGHT]
@@ -132,13 +134,35 @@ def _fill(
 
 
 @kernel
-def _forecast(state: Record, facing: Record, own: Record, ahead: float, is_still: bool) -> None:
-    """An object's state and heading after `ahead` seconds, with the errors that last."""
-    copy_record(state, own.filter.estimate)
-    copy_record(facing, own.heading)
+def _check_stillness(state: Record, steady: Record, stillness: float) -> bool:
+    """Make the velocity in `state` cover what the steady model allows. True if it stands still."""
+    vx, vy, covariance = steady.mean[VX], steady.mean[VY], steady.covariance
+    xx, xy, yy = covariance[VX, VX], covariance[VX, VY], covariance[VY, VY]
+    distance = (yy * vx**2 - 2 * xy * vx * vy + xx * vy**2) / (xx * yy - xy**2)
+    creep = min(max((distance - CREEP_FROM) / (CREEP_TO - CREEP_FROM), 0.0), 1.0)
+    widest = np.sqrt((xx + yy) / 2 + np.hypot((xx - yy) / 2, xy))
+    is_still = stillness > STILL and creep == 0 and np.hypot(vx, vy) + 2 * widest < WALKING_SPEED
     if is_still:
         imm.widen(state, VX, state.mean[VX], state.mean[VY])
-        state.mean[VX] = state.mean[VY] = facing.rate = 0.0
+        state.mean[VX] = state.mean[VY] = 0.0
+    state.mean[VX] += stillness * creep * vx
+    state.mean[VY] += stillness * creep * vy
+    doubt = np.sqrt(stillness) * (1 - creep)
+    imm.widen(state, VX, doubt * vx, doubt * vy)
+    for row in (VX, VY):
+        for column in (VX, VY):
+            state.covariance[row, column] += stillness * covariance[row, column]
+    return is_still
+
+
+@kernel
+def _forecast(state: Record, facing: Record, own: Record, ahead: float) -> bool:
+    """Write its state and heading after `ahead` s, with the errors that last. True if still."""
+    copy_record(state, own.filter.estimate)
+    copy_record(facing, own.heading)
+    is_still = _check_stillness(state, own.filter.steady, own.filter.stillness)
+    if is_still:
+        facing.rate = 0.0
     if ahead:
         agility = motion.agility(own) * max(1 - own.filter.stillness, imm.START_RATE)
         imm.advance(state, ahead, agility, 0.0 if is_still else motion.path_turn_rate(own))
@@ -149,3 +173,4 @@ def _forecast(state: Record, facing: Record, own: Record, ahead: float, is_still
     imm.widen(state, X, own.bias, 0.0)
     imm.widen(state, X, 0.0, own.bias)
     state.covariance[BASE, BASE] += own.bias**2
+    return is_still

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rat_core.geometry.camera import Camera
 from rat_core.kernels import Table
 from rat_core.tracking.calibration import new_calibrations
 from rat_core.tracking.diagnosis import IMAGE_ROW, diagnose_stream
@@ -38,7 +39,7 @@ class SensorStatus(NamedTuple):
     # Of its recent detections of objects that other sensors see too, the share that lie clearly
     # elsewhere; None until there are enough. A bad calibration takes it over a half.
     disagreement: float | None
-    diagnosis: str | None  # why its latest frames give no tracks
+    diagnosis: str | None  # why its latest frames give no tracks, or wrong ones
 
 
 class Sensor:
@@ -49,6 +50,8 @@ class Sensor:
         stream: One `STREAM` row, for its score scale and its reporting rule.
         stamp: Of its latest accepted frame, in seconds.
         image_tracker: A camera's tracker in the image, once it needs one.
+        view: A camera's calibration and pixel boxes in its latest frame.
+        odd_pose: The pose of the frame in hand, if it may be a jump.
     """
 
     def __init__(self, index: int, is_camera: bool, trust: Trust) -> None:
@@ -57,6 +60,8 @@ class Sensor:
         self.stream: Table = np.zeros(1, STREAM)
         self.calibrations = new_calibrations()
         self.image_tracker: Tracker | None = None
+        self.view: tuple[Camera, np.ndarray] | None = None
+        self.odd_pose: np.ndarray | None = None
         self.stamp = -np.inf
         self.late_frames = self.late_in_a_row = 0
         self.record[["index", "is_camera"]] = index, is_camera
@@ -76,10 +81,11 @@ class Sensor:
         if self.image_tracker:
             self.image_tracker.reset()
 
-    def status(self) -> SensorStatus:
+    def status(self, clock_fault: str | None) -> SensorStatus:
         step = min(self.stream["elapsed"].item(), self.record["period"].item())
         usable = IMAGE_ROW if self.is_camera else "finite numbers and sizes from 0 to 1000 m"
-        diagnosis = diagnose_stream(self.stream, self.late_in_a_row, step, usable)
+        diagnosis = clock_fault or (self.view[0].size_fault(self.view[1]) if self.view else None)
+        diagnosis = diagnosis or diagnose_stream(self.stream, self.late_in_a_row, step, usable)
         frames, dropped = self.stream[["frames", "dropped_rows"]].item()
         lag, comparisons, share = self.record[["lag", "comparisons", "disagreement"]].item()
         stamp = self.stamp if self.stamp > -np.inf else None

@@ -6,7 +6,7 @@ those as it does for one camera, so the reporting rule holds whatever other sens
 
 import numpy as np
 
-from rat_core.geometry import imm
+from rat_core.geometry import imm, odometry
 from rat_core.kernels import Record, Table, borrowing_kernel, kernel
 from rat_core.tracking import lifecycle, rule
 from rat_core.tracking.assignment import assign
@@ -37,17 +37,23 @@ def predict(
     stamp: float,
     lag: float,
     has_lidar: bool,
-) -> None:
-    """Bring the filters to the tracks' time, and the sensor to its frame, `lag` s before that."""
+) -> bool:
+    """Bring the filters to the tracks' time, and the sensor to its frame, `lag` s before that.
+
+    Returns False if the pose may be a jump. It is then left for `take_odd_pose`.
+    """
     stream, own_stream, sensor = streams[0], sensor_streams[0], sensors[0]
     own_stream.frames += 1
     own_stream.elapsed = stamp - sensor.stamp if sensor.motion.poses else 0.0
     sensor.period = min(own_stream.elapsed, 1.5 * sensor.period) or own_stream.elapsed
     sensor.stamp, sensor.lag, sensor.has_lidar = stamp, lag, has_lidar
     in_use = objects[: stream.track_count]
-    take_pose(sensor, jumps[0], in_use, pose)
     for own in in_use[: len(in_use) if stream.elapsed else 0]:
         motion.predict(own, stream.elapsed)
+    if odometry.departure(sensor.motion, pose, stamp) > 1:
+        return False
+    take_pose(sensors, jumps, in_use, pose, False)
+    return True
 
 
 @kernel

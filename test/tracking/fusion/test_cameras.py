@@ -32,6 +32,19 @@ def test_parked_cars_are_still_and_have_their_centres_and_sizes(rig):
     assert tracks.boxes[order, 3:6] == pytest.approx(np.array(cars)[:, 3:6], abs=0.3)
 
 
+@pytest.mark.parametrize(
+    ("kind", "start", "speed"), [("person", 20, 1.4), ("person", 35, 1.4), ("car", 60, 8)]
+)
+def test_what_approaches_is_never_still_and_its_velocity_is_covered(rig, kind, start, speed):
+    for frame in range(50):
+        tracks = rig.look([getattr(rig, kind)(start - speed * frame / 10, 0)], frame / 10)
+        assert not tracks.still.any()
+        assert (
+            abs(tracks.velocities[:, 0] + speed) < 2.5 * tracks.covariances[:, 3, 3] ** 0.5
+        ).all()
+    assert tracks.velocities[:, 0] == pytest.approx([-speed], rel=0.4)
+
+
 def test_a_crossing_car_gets_its_velocity_and_heading(rig):
     for frame in range(30):
         tracks = rig.look([rig.car(25, 0.6 * frame - 9, np.pi / 2)], frame / 10)

@@ -41,6 +41,7 @@ def drive(rig, frames):
         (LIDAR | {"boxes": np.ones((10_001, 7)), "scores": np.ones(10_001)}, "max_detections"),
         (CAMERA | {"boxes": [BOX]}, r"shape \(N, 4\)"),
         (CAMERA | {"camera": MATRIX}, "Camera"),
+        (CAMERA | {"pose": np.eye(4)}, "optical frame"),
         (CAMERA | {"depth": np.ones((4, 4, 3))}, "depth must"),
         (CAMERA | {"positions": [[1, 2]]}, "positions must"),
         (CAMERA | {"embeddings": np.eye(3)}, "embeddings must"),
@@ -71,6 +72,21 @@ def test_a_bad_argument_is_named_and_changes_nothing(new_rig, arguments, cause):
 def test_a_bad_camera_is_refused(matrix, size, height, cause):
     with pytest.raises(InputError, match=cause):
         Camera(matrix, size, height=height)
+
+
+def test_a_height_in_the_place_of_the_lens_is_refused():
+    with pytest.raises(InputError, match="height="):
+        Camera(MATRIX, (1240, 380), 1.6)
+
+
+@pytest.mark.parametrize(
+    ("size", "left", "cause"),
+    [((640, 380), 900, "a box"), ((320, 240), 100, "the principal point"), ((0, 0), 900, None)],
+)
+def test_an_image_size_that_cannot_be_right_is_named(size, left, cause):
+    tracker = Tracker3D()
+    tracker.update_camera([[left, 180, left + 50, 230]], [0.9], 0.0, Camera(MATRIX, size))
+    assert tracker.diagnosis.startswith(f"camera: {cause}") if cause else not tracker.diagnosis
 
 
 def test_bad_rows_are_dropped_and_counted(rig):

@@ -167,6 +167,57 @@ def test_odometry_jumps_make_no_velocity(new_rig, frames, error, camera_delay):
     assert rig.tracker.odometry_jumps >= 1
 
 
+@pytest.mark.parametrize("frames", [range(20, 99), [20]], ids=["jump", "one wild pose"])
+@pytest.mark.parametrize("degrees", [1, -2, 5, 8])
+@pytest.mark.parametrize("camera_delay", [None, 0, 3])
+def test_small_jumps_of_the_heading_make_no_velocity(new_rig, frames, degrees, camera_delay):
+    rig = new_rig()
+    cars = [rig.car(30 + 8 * place, 4 * (-1) ** place) for place in range(5)]
+
+    def scene(frame):
+        turn = mounted(10, 0, 0, np.radians(degrees)) @ mounted(-10, 0, 0, 0)
+        odometry = turn if frame in frames else None
+        return {"boxes": cars, "stamp": frame / 10, "x": frame / 2, "odometry": odometry}
+
+    for frame in range(35):
+        tracks = rig.lidar(**scene(frame))
+        if camera_delay is not None and frame >= camera_delay:
+            rig.look(**scene(frame - camera_delay))
+        if frame > 15:
+            assert sorted(tracks.ids) == [1, 2, 3, 4, 5]
+            assert abs(tracks.velocities).max() < 0.5
+    assert rig.tracker.odometry_jumps >= 1
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 2.0])
+def test_a_sudden_turn_is_no_jump(new_rig, rate):
+    tracker, places = new_rig().tracker, np.array([[20, 4, 0.8, 1], [9, -14, 0.8, 1]])
+    for frame in range(35):
+        yaw = rate * np.clip(frame - 20, 0, 6) / 10
+        pose = mounted(0, 0, 0, yaw)
+        boxes = np.c_[(places @ np.linalg.inv(pose).T)[:, :3], [[4, 1.7, 1.5, -yaw]] * 2]
+        tracks = tracker.update(boxes, [0.9, 0.9], frame / 10, pose)
+        assert frame < 15 or tracks.still.tolist() == [True, True]
+    assert tracker.odometry_jumps == 0
+
+
+@pytest.mark.parametrize("speed", [0.3, 0.4, 0.7])
+def test_a_slow_walker_is_not_still(new_rig, speed):
+    rig = new_rig()
+    for frame in range(80):
+        tracks = rig.lidar([rig.person(10, speed * frame / 10)], frame / 10, noise=0.02)
+        if frame > 3:
+            assert abs(tracks.velocities[0, 1] - speed) < 2.5 * tracks.covariances[0, 4, 4] ** 0.5
+    assert not tracks.still[0] and tracks.velocities[0, 1] == pytest.approx(speed, abs=0.15)
+
+
+def test_a_car_that_stops_becomes_still(new_rig):
+    rig = new_rig()
+    for frame in range(60):
+        tracks = rig.lidar([rig.car(30 - 1.5 * (max(30 - frame, 0) / 10) ** 2, 0)], frame / 10)
+    assert tracks.still.tolist() == [True]
+
+
 def test_results_do_not_depend_on_the_origin_the_epoch_or_the_order_of_rows(new_rig):
     near, far = new_rig().tracker, new_rig().tracker
     random, origin = np.random.default_rng(1), mounted(5e5, 5e6, 300, 0)

@@ -95,7 +95,33 @@ def test_a_sensor_whose_clock_is_far_behind_is_dropped_and_named(rig):
         for step in range(3):
             assert not rig.look([rig.car(10, 2)], frame / 10 + step / 30).accepted
     assert tracks.ids.tolist() == [1] and rig.tracker.counters.clock_restarts == 0
-    assert rig.tracker.diagnosis.startswith("camera: the last 90 frames were dropped")
+    assert "'camera' are 100.0 s behind those of 'lidar'" in rig.tracker.diagnosis
+
+
+@pytest.mark.parametrize("offset", [-1000, -1.5, 1.2, 5])
+@pytest.mark.parametrize("start", [0, 10])
+def test_a_clock_offset_is_named_for_both_sensors_until_it_ends(new_rig, offset, start):
+    rig = new_rig()
+    for frame in range(30):
+        rig.lidar([rig.car(10, 2)], frame / 10)
+        if frame >= start:
+            rig.lidar([rig.person(5, 5)], frame / 10 + offset, sensor="radar")
+    behind, ahead = ("radar", "lidar") if offset < 0 else ("lidar", "radar")
+    seconds = abs(offset) - 0.1 * (offset > 0)
+    for status in rig.tracker.sensors.values():
+        assert f"'{behind}' are {seconds:.1f} s behind those of '{ahead}'" in status.diagnosis
+    for frame in range(100, 110):
+        rig.lidar([rig.car(10, 2)], frame / 10)
+        rig.lidar([rig.person(5, 5)], frame / 10, sensor="radar")
+    assert rig.tracker.diagnosis is None
+
+
+def test_a_sensor_whose_sizes_are_not_trusted_leaves_the_height_above_ground(rig):
+    rig.tracker.configure_sensor("radar", trusts_size=False)
+    for frame in range(40):
+        rig.lidar([rig.car(10, 2)], frame / 10)
+        tracks = rig.lidar([[10, 2, 0.3, 0, 0, 0, 0]], frame / 10, sensor="radar", classes=["car"])
+    assert tracks.boxes[:, 2] == pytest.approx([0.76], abs=0.08)
 
 
 def test_a_looping_recording_starts_afresh(rig):
