@@ -125,7 +125,7 @@ def test_a_parked_car_has_its_centre_size_and_heading_and_is_still(drive):
 
 def test_kittis_near_person_and_parked_cars(data, new_stream):
     def track(name, label, frames):
-        """For each frame: the truth in the fixed frame, and the points."""
+        """For each frame: the truth in the fixed frame, the points, and the camera's x and y."""
         sequence = open_sequences(data / "KITTI", detections=f"yolox_{label}", sensors=("camera",))
         sequence = next(each for each in sequence if each.name == name).between(*frames)
         drive = Drive(new_stream({"camera.height": 1.65}, ("tracks", "track_points")))
@@ -136,15 +136,24 @@ def test_kittis_near_person_and_parked_cars(data, new_stream):
         for frame, truth in zip(sequence.sensor_frames(), truths, strict=True):
             pose = *frame.pose[:3, 3], *Rotation.from_matrix(frame.pose[:3, :3]).as_quat()
             drive.tf(Transform("odom", "camera", drive.now_ns / 10**9 + 0.1, pose))
-            yield truth, drive.frame(frame.boxes, x=None, label=label)
+            yield truth, drive.frame(frame.boxes, x=None, label=label), pose[:2]
 
-    *_, (truth, points) = track("0019", "pedestrian", (740, 773))
+    *_, (truth, points, _) = track("0019", "pedestrian", (740, 773))
     offsets = np.column_stack([points["x"], points["y"]]) - truth.boxes[truth.ids == 68, :2]
     nearest = np.hypot(*offsets.T).argmin()
     assert np.hypot(*offsets[nearest]) < 1.5
     assert np.hypot(*offsets[nearest]) < 2.5 * np.sqrt((points["var_x"] + points["var_y"])[nearest])
 
-    cars = np.concatenate([points for _, points in list(track("0001", "car", (0, 120)))[10:]])
+    # It takes some sightings to rule out walking speed, and far or hidden cars have had few.
+    frames = list(track("0001", "car", (0, 120)))[10:]
+    every = np.concatenate([points for _, points, _ in frames])
+    assert np.median(np.hypot(every["vx"], every["vy"])) < 0.8
+    cars = np.concatenate(
+        [
+            points[(np.hypot(points["x"] - x, points["y"] - y) < 30) & (points["unseen"] < 0.05)]
+            for _, points, (x, y) in frames
+        ]
+    )
     assert np.median(np.hypot(cars["vx"], cars["vy"])) < 0.3
 
 
