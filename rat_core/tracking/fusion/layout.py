@@ -5,7 +5,7 @@ boxes, a stored model is fed its columns by name, so a column's meaning never ch
 """
 
 from rat_core.tracking.fusion.records import PAIR_OUTPUT, TOKEN_OUTPUT
-from rat_core.tracking.learned.layout import columns, names
+from rat_core.tracking.learned.layout import columns, layout_of, names
 
 NEIGHBOURS = 2  # that a token attends to
 
@@ -29,10 +29,4 @@ PAIR = columns(
 )
 
 TOKEN_SIZE, RELATION_SIZE, PAIR_SIZE = (len(names(each)) for each in (TOKEN, RELATION, PAIR))
-LAYOUT = {
-    "tokens": names(TOKEN),
-    "relations": names(RELATION),
-    "pairs": names(PAIR),
-    "pair_outputs": names(PAIR_OUTPUT),
-    "token_outputs": names(TOKEN_OUTPUT),
-}
+LAYOUT = layout_of(TOKEN, RELATION, PAIR, PAIR_OUTPUT, TOKEN_OUTPUT)

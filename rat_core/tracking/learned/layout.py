@@ -110,11 +110,22 @@ def names(record: np.dtype) -> list[str]:
     return found
 
 
+def layout_of(
+    token: np.dtype,
+    relation: np.dtype,
+    pair: np.dtype,
+    pair_output: np.dtype,
+    token_output: np.dtype,
+) -> dict[str, list[str]]:
+    """The column names that a model file lists, for an associator with these inputs and outputs."""
+    return {
+        "tokens": names(token),
+        "relations": names(relation),
+        "pairs": names(pair),
+        "pair_outputs": names(pair_output),
+        "token_outputs": names(token_output),
+    }
+
+
 TOKEN_SIZE, RELATION_SIZE, PAIR_SIZE = (len(names(each)) for each in (TOKEN, RELATION, PAIR))
-LAYOUT = {
-    "tokens": names(TOKEN),
-    "relations": names(RELATION),
-    "pairs": names(PAIR),
-    "pair_outputs": names(PAIR_OUTPUT),
-    "token_outputs": names(TOKEN_OUTPUT),
-}
+LAYOUT = layout_of(TOKEN, RELATION, PAIR, PAIR_OUTPUT, TOKEN_OUTPUT)
