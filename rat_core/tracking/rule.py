@@ -3,7 +3,8 @@
 A track is confirmed by its third sighting or 0.3 s after its first, whichever is later, and is then
 reported with every sighting. A sighting is a detection with a normalised score of
 `policy.guaranteed_score` or more. An associator can lower that floor, confirm sooner and report
-more. It can do nothing to the contrary.
+more. The exceptions, in `must_confirm`, are a second box and clutter. They go by scores and by
+where the frame's boxes lie.
 """
 
 from rat_core.kernels import Record, kernel
