@@ -85,7 +85,8 @@ def test_twelve_sensors_each_have_a_status_and_no_message_stops_the_node(new_rob
     for name in 3 * names[:10]:
         send(to=[name])
         robot.wait(lambda: not robot.progress()["waiting"])
-    assert [each.id for each in robot.wait(lambda: answers)[-1].detections] == ["1"]
+    robot.wait(lambda: answers and answers[-1].detections)
+    assert [each.id for each in answers[-1].detections] == ["1"]
 
     robot.publish(
         "lidar0", b"\0\1\0\0" + bytes(8) + b"\1\0\0\0" + bytes(4) + b"\5\0\0\0" + bytes(40)

@@ -142,7 +142,9 @@ def test_the_live_node_draws_on_the_pixels_that_replay_reads(robot, encoding, pi
     robot.publish("image", image)
     robot.track(robot.detections([], robot.now))
     expected = decode_image(serialize_message(image))
-    assert bytes(robot.wait(lambda: drawn)[-1].data) == expected.tobytes()
+    # The drawing of an earlier frame may still be on its way.
+    (picture,) = robot.wait(lambda: [m for m in drawn if m.header.stamp == image.header.stamp])
+    assert bytes(picture.data) == expected.tobytes()
     robot.unlisten("debug_image")
     robot.withdraw("image")
 
