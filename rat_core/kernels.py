@@ -31,7 +31,11 @@ Table = Any  # a structured array
 
 _log = logging.getLogger(__name__)
 _config: Any = numba.config  # its names are made at run time
-_FOLDER = Path(_config.CACHE_DIR or user_cache_path("rat_tracker_ros"), "kernels")
+CACHE_FOLDER = Path(_config.CACHE_DIR or user_cache_path("rat_tracker_ros"), "kernels")
+COMPILING = (
+    "Compiling the tracker's kernels, which can take a minute. Later starts load them from "
+    f"{CACHE_FOLDER}, and `rat compile` puts them all there ahead of time"
+)
 _TOOLCHAIN = sys.version_info[:2], numba.__version__, np.__version__, bool(_config.BOUNDSCHECK)
 _CHECKSUM_SIZE = sha256().digest_size
 
@@ -97,10 +101,7 @@ class _DiskCache(NullCache):
             checksum, build = content[:_CHECKSUM_SIZE], content[_CHECKSUM_SIZE:]
             if checksum == _checksum(path, build):
                 return CompileResult._rebuild(context, *pickle.loads(build))
-        _warn_once(
-            "Compiling the tracker's kernels. This can take a few minutes; "
-            f"later starts load them from {_FOLDER}"
-        )
+        _warn_once(COMPILING)
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -112,14 +113,17 @@ class _DiskCache(NullCache):
                 scratch.write_bytes(_checksum(path, build) + build)
         except OSError as error:
             _warn_once(
-                f"Cannot write to {_FOLDER} ({error.strerror}), so kernels are compiled at every "
-                "start; set NUMBA_CACHE_DIR to another folder"
+                f"Cannot write to {CACHE_FOLDER} ({error.strerror}), so kernels are compiled at "
+                "every start; set NUMBA_CACHE_DIR to another folder"
             )
 
     def _path(self, signature: Any, context: Any) -> Path:
         arguments = [_describe_type(each) for each in signature]
         key = fingerprint(self._entry), arguments, context.codegen().magic_tuple(), _TOOLCHAIN
-        return _FOLDER / f"{self._entry.__name__}-{sha256(repr(key).encode()).hexdigest()[:24]}.nbc"
+        return (
+            CACHE_FOLDER
+            / f"{self._entry.__name__}-{sha256(repr(key).encode()).hexdigest()[:24]}.nbc"
+        )
 
 
 def _describe_type(kind: Any) -> Any:

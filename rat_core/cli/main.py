@@ -13,6 +13,7 @@ import sys
 
 from rat_core.cli import (
     adapt,
+    compile,
     convert,
     demo,
     doctor,
@@ -46,6 +47,7 @@ COMMANDS = {
     "convert": (convert, "Turn a sequence, with its ground truth and images, into a ROS 2 bag"),
     "replay": (replay, "Track a bag without ROS, and score it if there is ground truth"),
     "export": (export, "Write a model's ONNX graph, or build its TensorRT engine ahead of time"),
+    "compile": (compile, "Compile the kernels now, so that no later start has to wait for them"),
     "doctor": (
         doctor,
         "Show what is installed, and whether each back end agrees and how fast it is",
