@@ -19,6 +19,7 @@ from rat_core.formats.messages.stamps import STAMP_TOLERANCE_NS, StampBuffer
 from rat_core.formats.messages.types import AUTOWARE_TYPE, IMAGE_BOX_TYPES
 from rat_core.geometry.camera import Camera
 from rat_core.geometry.poses import JumpDetector, ground_below_camera, pose_matrix
+from rat_core.stream.clutter import ClutterCheck
 from rat_core.stream.detections import DetectionFrame, DetectionReader
 from rat_core.stream.status import Status
 from rat_core.stream.transforms import TransformBuffer
@@ -32,7 +33,6 @@ MAX_WARP_GAP_NS = 10**9  # between two frames whose camera motion is taken from 
 MAX_WARP_JUMP = 1.0  # metres
 IMAGE_PROBATION = 2.0  # seconds for which every frame must have an image before TF is let go
 DEPTH_TOLERANCE_NS = 20_000_000  # a depth camera need not stamp as its colour camera does
-WEAK_SCORE = 0.25  # under this and under half the detector's best, a detection is no obstacle
 CUES = ("embeddings", "depth", "warp", "image")  # the likeliest to be refused come first
 CUE_COUNTS = {name: f"frames_with_{name}" for name in CUES} | {"warp": "frames_with_tf_warp"}
 STAMP_WARNINGS = {
@@ -76,6 +76,7 @@ class CameraSensor:
         topics: The topic of each of its inputs.
         types: The types of detections that it reads, the likeliest first.
         values: For its own diagnostics.
+        clutter: Says whether a frame shows a clear road.
     """
 
     name = ""
@@ -93,7 +94,7 @@ class CameraSensor:
         self.detections = DetectionReader(options, self.types[0])
         self.topics = {name: name for name in ("detections", "camera_info", "image", "embeddings")}
         self.values: dict[str, Any] = {}
-        self._best_score, self._stamp_source = 0.0, ""
+        self.clutter, self._stamp_source = ClutterCheck(), ""
         self._transforms, self._default_frame = transforms, default_frame
         self._decoders: dict[str, Callable[[bytes], np.ndarray]] = {
             "image": partial(images.decode_image, convert=convert_colour),
@@ -189,12 +190,7 @@ class CameraSensor:
     def reset(self) -> None:
         """Forget the time, the `frame_id` and the scores."""
         self.detections.reset()
-        self._best_score = 0.0
-
-    def sees_something(self, frame: DetectionFrame) -> bool:
-        """Whether the frame has a detection that is too strong to leave the road clear."""
-        self._best_score = np.fmax.reduce(frame.scores, initial=self._best_score)
-        return not (frame.scores < min(WEAK_SCORE, self._best_score / 2)).all()
+        self.clutter = ClutterCheck()
 
     def report(self, late_frames: int, dropped_rows: int, diagnosis: str | None) -> None:
         """Put into `status` what the tracker has counted and found of this sensor."""

@@ -50,8 +50,11 @@ class CameraPipeline(Pipeline[CameraSensor]):
             text = f"The input's frame_id is now {frame.header.frame_id!r}; tracking starts afresh"
             self.status.warn("frame_id", text)
             self._forget_tracks()
+        doubt = UNTRACKED if sensor.clutter.sees_something(frame) else None
         if frame.in_metres:
             frame = sensor.in_image(frame)
+            if doubt and not len(frame.scores):
+                doubt = "the 3D boxes are invalid or out of the camera's view"
         cues = sensor.cues(frame, self._latest)
         tracks = self._track(sensor, frame, cues)
         if not tracks.accepted:
@@ -63,7 +66,7 @@ class CameraPipeline(Pipeline[CameraSensor]):
         if len(frame.scores) and not len(tracks) and (diagnosis := self.tracker.diagnosis):
             self.status.warn("diagnosis", diagnosis)
         if self.has_metric_subscribers:
-            self._publish_metric(sensor, frame, tracks)
+            self._publish_metric(sensor, frame, tracks, doubt)
         if self.outputs.has_subscribers("predictions"):
             self._publish_predictions(frame)
         if self.outputs.has_subscribers("debug_image"):
@@ -120,7 +123,9 @@ class CameraPipeline(Pipeline[CameraSensor]):
             cues, lambda kept: update(classes=frame.classes, angles=angles, **kept)
         )
 
-    def _publish_metric(self, sensor: CameraSensor, frame: DetectionFrame, tracks: Tracks) -> None:
+    def _publish_metric(
+        self, sensor: CameraSensor, frame: DetectionFrame, tracks: Tracks, doubt: str | None
+    ) -> None:
         try:
             pose = sensor.pose(frame)
             if frame.stamp_source != "absent":
@@ -135,7 +140,7 @@ class CameraPipeline(Pipeline[CameraSensor]):
         if (link := pose.ground_link) and link != self._ground_link:
             self._ground_link = link
             self.outputs.publish("tf_static", lambda: link)
-        self._seen_ids, doubt = tracks.ids, UNTRACKED if sensor.sees_something(frame) else None
+        self._seen_ids = tracks.ids
         if len(tracks):
             doubt = "the tracks are beyond ground.max_range"
         if self._ground.frame_id:

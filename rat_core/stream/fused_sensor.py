@@ -53,6 +53,13 @@ class FusedSensor(CameraSensor):
     def needs_ego_motion(self) -> bool:
         return False
 
+    def read(self, data: bytes, received_ns: int) -> DetectionFrame:
+        try:
+            return super().read(data, received_ns)
+        except InputError:
+            self.doubt = received_ns, f"the messages of {self.name!r} are refused"
+            raise
+
     def locate(self, frame: DetectionFrame) -> np.ndarray:
         """The sensor's pose (4, 4) in the fixed frame. `InputError` says what is missing."""
         fixed, own = (

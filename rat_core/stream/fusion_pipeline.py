@@ -48,7 +48,9 @@ class FusionPipeline(Pipeline[FusedSensor]):
             return None
         frame = frame._replace(stamp=frame.stamp_ns / 10**9)  # the sensors' common time
         sensor.values["delay_ms"] = round((frame.received_ns - frame.stamp_ns) / 10**6, 1)
-        sensor.doubt = (frame.received_ns, UNTRACKED) if sensor.sees_something(frame) else None
+        # Any frame can put a clear road in doubt, but only one that is tracked can show it.
+        if doubt := UNTRACKED if sensor.clutter.sees_something(frame) else None:
+            sensor.doubt = frame.received_ns, doubt
         if (pose := self._locate(sensor, frame)) is None:
             return None
         try:
@@ -57,7 +59,7 @@ class FusionPipeline(Pipeline[FusedSensor]):
             raise InputError(str(error)) from None
         if not tracks.accepted:
             return None
-        sensor.doubt = sensor.doubt or (frame.received_ns, None)
+        sensor.doubt = frame.received_ns, doubt
         self._latest, self._seen_ids = frame, tracks.ids
         self.highest_id = int(tracks.ids.max(initial=self.highest_id))
 

@@ -152,6 +152,64 @@ def test_a_sensor_without_tf_is_named_and_what_it_sees_keeps_the_road_from_being
     assert not rig.problems("lidar")
 
 
+@pytest.mark.parametrize(
+    "sight",
+    [
+        {"score": 0.15},
+        {"score": 0.03},
+        {"score": -0.5},
+        {"score": np.nan},
+        {"size": (np.nan, 2, 2)},
+        {"y": np.nan, "score": 0.03},
+        {"late_ns": 3 * 10**9},
+    ],
+    ids=str,
+)
+def test_what_one_sensor_sees_and_cannot_track_is_not_a_clear_road(sight):
+    rig, found = Rig(), []
+    for step in range(70):
+        rig.tick()
+        points = rig.scan(*[30, 50] * (step < 30), name="radar")
+    assert len(points) == 0
+    for _ in range(30):
+        found += [rig.tick(), rig.scan(20, name="radar", **sight), rig.scan()]
+    first = 3 * (sight == {"score": 0.03})  # one faint box may be clutter
+    assert all(points is None or len(points) for points in found[first:])
+    assert found[-1] is not None or any(each.is_error for each in rig.pipeline.status.current())
+
+
+@pytest.mark.parametrize("box", [[600, 100, 680, 160], [5, 5, np.nan, 9]], ids=["sky", "NaN"])
+@pytest.mark.parametrize("is_calibrated", [False, True])
+def test_a_cameras_odd_boxes_are_not_a_clear_road(box, is_calibrated):
+    rig = Rig()
+    for _ in range(20):
+        rig.tick()
+        header = Header(rig.now_ns, "camera")
+        if is_calibrated:
+            rig.sensors["front/boxes"].receive(
+                "camera_info", camera_info_message(header, CAMERA), 0
+            )
+        seen = rig.send(
+            "front/boxes", write_detections(header, [box], [0.9], ["car"]), DETECTIONS_TYPE
+        )
+        assert all(points is None or len(points) for points in (seen, rig.scan()))
+
+
+def test_a_late_empty_frame_does_not_clear_what_its_sensor_has_since_seen():
+    rig = Rig()
+    rig.tick()
+    rig.scan(20, name="radar", score=np.nan)
+    assert rig.scan(name="radar", late_ns=10**8) is None and rig.scan() is None
+
+
+def test_a_refused_message_keeps_the_road_from_being_clear():
+    rig = Rig(max_detections=2)
+    rig.tick()
+    with pytest.raises(InputError, match="the limit is 2"):
+        rig.scan(10, 20, 30, name="radar")
+    assert rig.scan() is None
+
+
 def test_a_sensor_with_a_bad_calibration_is_named():
     rig = Rig()
     for _ in range(60):

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from rat_core.formats.bags.sensors import context_messages
+from rat_core.formats.bags.sensors import context_messages, detections_3d
 from rat_core.formats.bags.types import CAMERA_INFO_TYPE, typestore
 from rat_core.formats.benchmarks import kitti_sensors
 from rat_core.formats.datasets import open_sequences
 from rat_core.formats.messages.cdr import Header, write_detections
 from rat_core.formats.messages.geometry import Transform, write_transforms
+from rat_core.formats.messages.types import DETECTIONS_3D_TYPE
 
 MATRIX = np.array([[800.0, 0, 640], [0, 800, 360], [0, 0, 1]])
 OPTICAL = (-0.5, 0.5, -0.5, 0.5)  # a level camera's rotation in a frame that is x forward, z up
@@ -84,6 +85,48 @@ def test_weak_clutter_does_not_hide_that_the_road_is_clear(drive):
     drive.frame([person(10)])
     clutter = [drive.frame([person(8, step % 9 - 4)], score=0.05) for step in range(30)]
     assert counts(clutter)[-5:] == [0] * 5
+
+
+@pytest.mark.parametrize(
+    ("usual", "weak"),
+    [(0.9, 0.24), (0.9, 0.15), (0.9, 0.03), (0.9, 0.0), (90, 15), (6, 0.05), (6, -0.5), (6, -4)],
+)
+@pytest.mark.parametrize("preset", ["default", "bytetrack"])
+def test_a_steady_weak_object_after_confident_ones_is_not_a_clear_road(
+    new_stream, preset, usual, weak
+):
+    drive = Drive(new_stream({"preset": preset}, ("tracks", "track_points")))
+    for _ in range(30):
+        drive.frame([person(10, 4), person(12, -4)], score=usual)
+    assert counts(drive.frame([]) for _ in range(40))[-1] == 0
+    found = counts(drive.frame([person(20 - step / 5)], score=weak) for step in range(30))
+    assert 0 not in found[weak in (0.03, -4) :]  # one faint box may be clutter
+    assert found[-1] or "none has become a track" in drive.stream.errors()
+    assert drive.frame([]) is not None and not drive.stream.errors()
+
+
+@pytest.mark.parametrize("box", [[5, 5, np.nan, 9], [9, 9, 5, 5], [0, 0, 0, 0], [0, 0, np.inf, 9]])
+@pytest.mark.parametrize("score", [0.9, 0.05, np.nan])
+def test_malformed_boxes_are_not_a_clear_road(drive, box, score):
+    drive.frame([person(10)])
+    found = counts(drive.frame([box], score=score) for _ in range(50))
+    assert 0 not in found and "No metric output" in drive.stream.errors()
+
+
+@pytest.mark.parametrize("x", [np.nan, -10])
+def test_3d_boxes_that_the_camera_cannot_see_are_not_a_clear_road(drive, x):
+    drive.stream.sensor.detections.expect(DETECTIONS_3D_TYPE)
+    for step in range(15):
+        box, header = np.array([[x, 0, 1, 4, 2, 2, 0]]), Header(10**8 * (step + 1), "base_link")
+        drive.stream(detections_3d(header, box, np.ones(1), ["car"]), header.stamp_ns)
+    assert not drive.stream.published["track_points"]
+    assert "out of the camera's view" in drive.stream.errors()
+
+
+def test_a_camera_without_a_calibration_cannot_call_the_road_clear(new_stream):
+    stream = new_stream({"camera.height": 1.5}, ("tracks", "track_points"))
+    assert stream(write_detections(Header(10**9, "camera"), np.zeros((0, 4)), [], []), 10**9)
+    assert not stream.published["track_points"] and "camera_info" in stream.errors()
 
 
 @pytest.mark.parametrize(
