@@ -53,6 +53,7 @@ EXTRAS = {
 }
 EXTRAS["paper"] = EXTRAS["train"] + EXTRAS["eval"] + ["matplotlib>=3.6", "scikit-learn>=1.3"]
 EXTRAS["all"] = EXTRAS["paper"] + EXTRAS["cluster"]
+TEST = ["hypothesis", "lap", "pandas", "pycocotools", "pytest>=8.2", "supervision"]
 
 setup(
     name=NAME,
@@ -61,7 +62,10 @@ setup(
     license=MANIFEST.findtext("license"),
     python_requires=">=3.10",
     packages=find_namespace_packages(include=["rat_core*", f"{NAME}*"]),
-    package_data={"rat_core.weights": ["*.onnx", "*.safetensors"], "": ["*.html", "*.css", "*.j2"]},
+    package_data={
+        "rat_core.weights": ["*.onnx", "*.safetensors"],
+        "": ["*.html", "*.css", "*.j2", "py.typed"],
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -69,7 +73,7 @@ setup(
         (f"share/{NAME}/config", glob("config/*")),
     ],
     install_requires=REQUIRED,
-    extras_require={**EXTRAS, "test": ["hypothesis", "lap", "pycocotools", "pytest>=8.2"]},
+    extras_require={**EXTRAS, "test": TEST},
     entry_points={
         "console_scripts": [
             "rat = rat_core.cli.main:main",

@@ -33,7 +33,7 @@ if platform.machine() == "aarch64":
     check_offline_cores()
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     """Import the public classes on first use, as Numba loads too slowly for `rat --help`."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -50,3 +50,7 @@ def __getattr__(name: str) -> Any:
     globals().update(Ram=Ram, Tracker=Tracker, Tracks=Tracks, track_offline=track_offline)
     globals().update(Camera=Camera, Tracker3D=Tracker3D, Tracks3D=Tracks3D)
     return globals()[name]
+
+
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for Any
+    __getattr__ = _load

@@ -1,14 +1,18 @@
 """The tracker for image boxes, which the node, bag replay, the commands and training all call."""
 
+from functools import partial
+from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rat_core.errors import InputError
 from rat_core.kernels import Table
 from rat_core.runtime.names import parse_backend
 from rat_core.tracking import lifecycle
+from rat_core.tracking.adapters import Detections, is_adaptable, with_track_ids
 from rat_core.tracking.associator import Associator
 from rat_core.tracking.clock import Clock, checked_stamp
 from rat_core.tracking.diagnosis import diagnose
@@ -39,6 +43,7 @@ class Tracker:
         preset: The name of a preset, or an `Associator`.
         model: A file from `rat train` or `rat adapt`; None for the preset's own.
         backend: Where the network runs.
+        frame_rate: In Hz, for `update_with_detections` when it is given no stamp.
         settings: Any fields of `Settings`.
     """
 
@@ -48,8 +53,12 @@ class Tracker:
         *,
         model: Path | str | None = None,
         backend: str = "auto",
+        frame_rate: float = 30.0,
         **settings: Any,
     ) -> None:
+        if not (isinstance(frame_rate, Real) and 0 < frame_rate < np.inf):
+            raise InputError(f"frame_rate must be a positive number of Hz, not {frame_rate!r}")
+        self._frame_period = 1 / float(frame_rate)
         self._settings = Settings().changed(**settings)
         parse_backend(backend)  # a preset without a network would let a misspelt name pass
         if not isinstance(preset, Associator):
@@ -66,10 +75,11 @@ class Tracker:
         """The same as `Tracker(name, **keywords)`."""
         return cls(name, **keywords)
 
+    @overload
     def update(
         self,
-        boxes: ArrayLike,
-        scores: ArrayLike,
+        boxes: ArrayLike | None,
+        scores: ArrayLike | None,
         stamp: float,
         *,
         classes: Any = None,
@@ -79,10 +89,39 @@ class Tracker:
         embeddings: ArrayLike | None = None,
         marks: ArrayLike | None = None,
         angles: ArrayLike | None = None,
-    ) -> Tracks:
+    ) -> Tracks: ...
+
+    @overload
+    def update(
+        self,
+        boxes: Detections,
+        *,
+        stamp: float | None = None,
+        image: np.ndarray | None = None,
+        image_size: tuple[float, float] | None = None,
+        warp: ArrayLike | None = None,
+        embeddings: ArrayLike | None = None,
+    ) -> Detections: ...
+
+    def update(
+        self,
+        boxes: Any,
+        scores: Any = None,
+        stamp: Any = None,
+        *,
+        classes: Any = None,
+        image: np.ndarray | None = None,
+        image_size: tuple[float, float] | None = None,
+        warp: ArrayLike | None = None,
+        embeddings: ArrayLike | None = None,
+        marks: ArrayLike | None = None,
+        angles: ArrayLike | None = None,
+    ) -> Any:
         """Track one frame, and return the confirmed tracks that are seen in it.
 
         A frame with a late or repeated stamp changes nothing, is counted, and returns no tracks.
+        Given supervision's or Ultralytics' detections and no scores, this is
+        `update_with_detections`.
 
         Args:
             boxes: (N, 4) x1, y1, x2, y2.
@@ -96,6 +135,11 @@ class Tracker:
             marks: (N, 4) a part of each box, for RATracker's spatial modules.
             angles: (N,) radians, for rotated objects. `boxes` are the upright ones around them.
         """
+        if scores is None and is_adaptable(boxes):
+            given = {"classes": classes, "image": image, "image_size": image_size, "warp": warp}
+            given |= {"embeddings": embeddings, "marks": marks, "angles": angles}
+            return self.update_with_detections(boxes, stamp, **given)
+
         # Check
         state, associator, cues, labels = self._state, self._associator, NO_CUES, _NO_LABELS
         boxes, scores = checked_detections(boxes, scores, self._settings.max_detections)
@@ -135,6 +179,24 @@ class Tracker:
             update_embeddings(table.aligned[EMBEDDINGS], detections, cues.embeddings)
         associator.update(table, detections, cues)
         return self._report(tables, reported)
+
+    def update_with_detections(
+        self, detections: Detections, stamp: float | None = None, **keywords: Any
+    ) -> Detections:
+        """Track one frame of supervision `Detections` or Ultralytics `Results`.
+
+        Returns a new object of that type, with the rows that belong to a confirmed track, as they
+        were given, and with `tracker_id` or `boxes.id` set.
+
+        Args:
+            detections: Without confidences, each counts as 1. `Results` also supply their image.
+            stamp: The frame's time, in seconds; None for 1 / `frame_rate` after the last frame.
+            keywords: Those of `update`, such as `image`.
+        """
+        if stamp is None:
+            latest = self._state.clock.now
+            stamp = 0.0 if latest is None else latest + self._frame_period
+        return with_track_ids(detections, partial(self.update, stamp=stamp), keywords)
 
     def predict(self, stamp: float) -> Tracks:
         """Every confirmed track at `stamp` seconds, hidden ones too. Changes nothing."""

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rat_core.tracking.tabular import Tabular
 
-@dataclass(slots=True, eq=False)
-class Tracks:
+
+@dataclass(slots=True, eq=False, repr=False)
+class Tracks(Tabular):
     """A frame's result, with one row per track. The arrays belong to the caller."""
 
     ids: np.ndarray  # (N,) integers from 1
@@ -34,6 +36,3 @@ class Tracks:
             confidences=np.zeros(0),
             accepted=accepted,
         )
-
-    def __len__(self) -> int:
-        return len(self.ids)

@@ -10,6 +10,7 @@ from rat_core.kernels import Record, Table, borrowing_kernel, copy_record, kerne
 from rat_core.tracking import lifecycle
 from rat_core.tracking.fusion import motion
 from rat_core.tracking.labels import Labels
+from rat_core.tracking.tabular import Tabular
 
 STILL = 0.8  # the stillness from which an object may be flagged so
 WALKING_SPEED = 1.0  # m/s, which must be ruled out too, by two sigmas
@@ -22,8 +23,8 @@ _SPARE = np.dtype([("state", imm.GAUSSIAN), ("heading", heading.HEADING)])
 _ENTRIES = (X, Y, BASE, VX, VY)  # of the filter's state, in the covariances' order
 
 
-@dataclass(slots=True, eq=False)
-class Tracks3D:
+@dataclass(slots=True, eq=False, repr=False)
+class Tracks3D(Tabular):
     """A frame's result at its stamp, in the fixed frame, with one row per track.
 
     The arrays belong to the caller.
@@ -43,9 +44,6 @@ class Tracks3D:
     detection_indices: np.ndarray  # (N,) rows of this call's arrays; -1 if it is not among them
     confidences: np.ndarray  # (N,) from 0 to 1: how sure it is that the object is there
     accepted: bool = True  # False if the frame was dropped for its stamp
-
-    def __len__(self) -> int:
-        return len(self.ids)
 
 
 def report(

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rat_core.tracking.tabular import Tabular
+
 NOTE = "Offline: machine-made labels from the whole recording; no person has checked them."
 
 LINK = np.dtype(
@@ -16,8 +18,8 @@ LINK = np.dtype(
 )
 
 
-@dataclass(eq=False)
-class OfflineTracks:
+@dataclass(eq=False, repr=False)
+class OfflineTracks(Tabular):
     """A whole recording's tracks, with a row for each track at each stamp, sorted by frame.
 
     Frames are counted from 0 as given. Of those that share a stamp, the last has the rows.
@@ -34,6 +36,3 @@ class OfflineTracks:
     detection_ids: list[np.ndarray]  # for each frame, each detection's track id, or -1
     links: np.ndarray  # a `LINK` for each join of two tracklets, the least sure first
     note: str = NOTE
-
-    def __len__(self) -> int:
-        return len(self.ids)
