@@ -1,7 +1,6 @@
 """The tracker for image boxes, which the node, bag replay, the commands and training all call."""
 
 from functools import partial
-from numbers import Real
 from pathlib import Path
 from typing import Any, overload
 
@@ -56,7 +55,7 @@ class Tracker:
         frame_rate: float = 30.0,
         **settings: Any,
     ) -> None:
-        if not (isinstance(frame_rate, Real) and 0 < frame_rate < np.inf):
+        if not (isinstance(frame_rate, int | float | np.number) and 0 < frame_rate < np.inf):
             raise InputError(f"frame_rate must be a positive number of Hz, not {frame_rate!r}")
         self._frame_period = 1 / float(frame_rate)
         self._settings = Settings().changed(**settings)

@@ -83,8 +83,8 @@ class Tracker3D:
 
     def update(
         self,
-        boxes: ArrayLike,
-        scores: ArrayLike,
+        boxes: ArrayLike | None,
+        scores: ArrayLike | None,
         stamp: float,
         pose: ArrayLike | None = None,
         sensor: str = "lidar",
@@ -129,8 +129,8 @@ class Tracker3D:
 
     def update_camera(
         self,
-        boxes: ArrayLike,
-        scores: ArrayLike,
+        boxes: ArrayLike | None,
+        scores: ArrayLike | None,
         stamp: float,
         camera: Camera,
         pose: ArrayLike | None = None,
