@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rat_core.errors import InputError
-from rat_core.formats import rig
+from rat_core.formats import footage, rig
 from rat_core.formats.bags.folder import is_bag, name_bags
 from rat_core.formats.benchmarks import bdd, kitti, mot
 from rat_core.formats.sequence import Sequence, regular_stamps
@@ -25,7 +25,7 @@ def find_sources(path: Path | str, options: ReadOptions | None = None) -> list[S
     if not sources:
         inner = [entry.name for entry in visible_files(path) if _holds_sequences(entry)]
         hint = f"try one of its folders: {', '.join(inner)}"
-        expected = "expected MOTChallenge, DanceTrack, KITTI, BDD100K, rigs, CSV or ROS 2 bags"
+        expected = "expected videos, pictures, bags, CSV, rigs, MOTChallenge, KITTI or BDD100K"
         raise InputError(f"no sequences in {path}; {hint if inner else expected}")
     if options.in_metres and sources[0].benchmark not in ("KITTI", RIG):
         raise InputError(f"{path} is not KITTI or a rig, so it has no sensors or boxes in metres")
@@ -48,7 +48,10 @@ def open_sequences(path: Path | str, **options: Any) -> list[Sequence]:
 def _recognise(path: Path, options: ReadOptions) -> list[Source]:
     if is_bag(path):
         return _find_bags(path, options)
-    finders = (kitti.find, rig.find, mot.find, bdd.find, plain.find, _find_bags)
+    # Videos often lie beside files of boxes. They are the data if the boxes come from elsewhere.
+    loose = [bdd.find, plain.find, _find_bags]
+    loose.insert(0 if options.detections else len(loose), footage.find)
+    finders = (kitti.find, rig.find, mot.find, *loose)
     return next(filter(None, (find(path, options) for find in finders)), [])
 
 

@@ -112,7 +112,7 @@ def test_csv_is_timed_by_frames_or_stamps(opened, cells, options, stamps):
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
-        ({"notes.md": ""}, "expected MOTChallenge"),
+        ({"notes.md": ""}, "expected videos"),
         ({"train/s/gt/gt.txt": MOT_ROW}, "try one of its folders: train"),
         ({"s/seqinfo.ini": "[Sequence]\nframeRate=fast"}, "line 2: frameRate is 'fast'"),
         ({"s/det/det.txt": "1700000000,1,0,0,9,9,1"}, "past the limit"),

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from rat_core.errors import InputError
 from rat_core.formats.video import VIDEO_SUFFIXES, video_reader, write_video
 
 pytest.importorskip("cv2")
@@ -12,11 +11,11 @@ def greys(count):
 
 
 @pytest.mark.parametrize("suffix", VIDEO_SUFFIXES)
-def test_chosen_frames_come_back(tmp_path, suffix):
+def test_chosen_frames_come_back(tmp_path, suffix, caplog):
     path = tmp_path / f"vidéo{suffix}"
     write_video(path, greys(10), 12.5)
     assert [image.mean() for image in video_reader(path)([0, 4, 9])] == pytest.approx(
         [0, 80, 180], abs=5
     )
-    with pytest.raises(InputError, match="only 10 frames"):
-        list(video_reader(path)([10]))
+    assert list(video_reader(path)([10, 11])) == [None, None]
+    assert caplog.messages == [f"{path} ends early: only 10 frames can be read"]
