@@ -10,7 +10,8 @@ from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable
 from rat_core.formats.video import Image
 from rat_core.vision.colours import Colour, colour_of
-from rat_core.vision.drawing import blank_canvas, draw_label
+from rat_core.vision.drawing import blank_canvas
+from rat_core.vision.labels import Labels
 
 SIDE = 720  # px
 _GRID, _TRUTH, _WHITE = (60, 60, 60), (130, 130, 130), (255, 255, 255)  # BGR
@@ -42,26 +43,31 @@ def draw_from_above(
     for ring in range(1, int((np.hypot(*centre) + span) / step)):
         cv2.circle(background, _pixels(sensor).tolist(), round(ring * step * scale), _GRID, 1)
     cv2.drawMarker(background, _pixels(sensor).tolist(), _WHITE, cv2.MARKER_TRIANGLE_UP, 14, 2)
-    draw_label(background, f"rings every {step:g} m", (0, SIDE), _WHITE)
 
     layers = [(("", _TRUTH), truth), *marks.items()] if truth else list(marks.items())
     by_frame = [(style, table.split(sequence.length)) for style, table in layers]
     for index, rows in enumerate(tracks.split(sequence.length)):
         image, to_pixels = background.copy(), scale * axes[index].T
         shift = sensor - origins[index] @ to_pixels
+        labels = Labels(image)
+        labels.caption(f"{sequence.name}  {sequence.times[index]:.2f} s")
+        labels.caption(f"rings every {step:g} m", at_bottom=True)
         for (label, colour), tables in by_frame:
             for outline in _pixels(corners(tables[index].boxes)[:, _BASE, :2] @ to_pixels + shift):
                 cv2.polylines(image, [outline], True, colour, 5 if label else 1, cv2.LINE_AA)
                 if label and _in_view(outline):
-                    draw_label(image, label, tuple(outline.min(axis=0).tolist()), colour)
+                    labels.add(label, _around(outline), colour)
         outlines = corners(rows.boxes)[:, _BASE, :2] @ to_pixels + shift
         velocities = rows.extras.get("velocities", np.zeros((len(rows), 3)))[:, :2]
         for track, outline, move in zip(rows.ids.tolist(), outlines, velocities, strict=True):
-            _draw_track(image, track, outline, _ARROW * move @ to_pixels)
+            _draw_track(image, labels, track, outline, _ARROW * move @ to_pixels)
+        labels.draw()
         yield image
 
 
-def _draw_track(image: Image, track: int, outline: np.ndarray, move: np.ndarray) -> None:
+def _draw_track(
+    image: Image, labels: Labels, track: int, outline: np.ndarray, move: np.ndarray
+) -> None:
     colour, middle = colour_of(track), outline.mean(axis=0)
     if not _in_view(outline):
         return
@@ -69,7 +75,12 @@ def _draw_track(image: Image, track: int, outline: np.ndarray, move: np.ndarray)
     cv2.polylines(image, [_pixels(outline)], True, colour, 2, cv2.LINE_AA)
     cv2.line(image, start, front, colour, 1, cv2.LINE_AA)
     cv2.arrowedLine(image, start, end, colour, 1, cv2.LINE_AA)
-    draw_label(image, str(track), (int(_pixels(outline)[:, 0].max()) + 3, start[1]), colour)
+    beside = _around(outline)[2] + 3, start[1]
+    labels.add(str(track), beside * 2, colour)
+
+
+def _around(outline: np.ndarray) -> list[int]:
+    return _pixels([outline.min(axis=0), outline.max(axis=0)]).ravel().tolist()
 
 
 def _in_view(outline: np.ndarray) -> bool:

@@ -14,7 +14,8 @@ from rat_core.geometry.camera import Camera
 from rat_core.simulation.demo import Drive
 from rat_core.simulation.traffic import LANE
 from rat_core.vision.colours import Colour, colour_of
-from rat_core.vision.drawing import draw_label, label_box, pixels_of
+from rat_core.vision.drawing import pixels_of
+from rat_core.vision.labels import Labels
 
 SHRINK = 0.625  # of the cameras' images
 ABOVE = (480, 720)  # px
@@ -104,9 +105,9 @@ def _camera_view(
             cv2.polylines(
                 image, list(edges), False, colour_of(track), 1 + int(is_near), cv2.LINE_AA
             )
-            text = f"{track} {tracks.classes[row]} {ranges[row]:.0f} m" if is_near else str(track)
-            labels.append((text, tuple(edges.min(axis=(0, 1)).tolist()), colour_of(track)))
-    _draw_labels(image, [*labels, (f"{sensor.name} camera", (0, 0), WHITE)])
+            detail = f" {tracks.classes[row]} {ranges[row]:.0f} m" if is_near else ""
+            labels.append((track, edges.min(axis=(0, 1)).tolist(), detail))
+    _draw_labels(image, f"{sensor.name} camera", labels[::-1])
     return image
 
 
@@ -157,19 +158,16 @@ def _view_from_above(
             cv2.polylines(image, [outline], True, colour_of(track), 2, cv2.LINE_AA)
             start, end = place(tracks.boxes[row, :3] + [[0], [1]] * velocities[row]).tolist()
             cv2.arrowedLine(image, start, end, colour_of(track), 1, cv2.LINE_AA)
-            text = f"{track}: {speed:.0f} m/s" if speed > 0.5 else str(track)
-            labels.append((text, (int(outline[:, 0].max()) + 3, start[1] + 8), colour_of(track)))
-    _draw_labels(image, [*labels, ("from above; grey is the truth", (0, 0), WHITE)])
+            detail = f": {speed:.0f} m/s" if speed > 0.5 else ""
+            labels.append((track, [int(outline[:, 0].max()) + 3, start[1] + 8], detail))
+    _draw_labels(image, "from above; grey is the truth", labels)
     return image
 
 
-def _draw_labels(image: Image, labels: list[tuple[str, tuple[int, int], Colour]]) -> None:
-    """The later ones first. One that would be hidden shrinks to its id, or is left out."""
-    taken = np.zeros(image.shape[:2], bool)
-    for text, corner, colour in reversed(labels):
-        for choice in (text, text.split()[0].rstrip(":")):
-            left, top, right, bottom = label_box(image, choice, corner, TEXT)
-            if not taken[top:bottom, left:right].any():
-                taken[top:bottom, left:right] = True
-                draw_label(image, choice, corner, colour, TEXT)
-                break
+def _draw_labels(image: Image, caption: str, tracks: list[tuple[int, list[int], str]]) -> None:
+    """Each track's id at a point, with a detail where there is room."""
+    labels = Labels(image, TEXT)
+    labels.caption(caption)
+    for track, point, detail in tracks:
+        labels.add(str(track), point * 2, colour_of(track), detail)
+    labels.draw()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from rat_core.evaluation.metrics import EPSILON, Overlaps
-from rat_core.evaluation.rules import overlaps_by_class
+from rat_core.evaluation.rules import overlaps_by_class, scored_classes
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import BoxTable
 
@@ -39,7 +39,9 @@ class Matching:
 
 def match(sequence: Sequence, tracks: BoxTable, classes: list[str]) -> Matching:
     """Match the tracks of the given classes to the ground truth."""
-    scored = (each for name, each in overlaps_by_class(sequence, tracks) if name in classes)
+    is_only = len(scored_classes(sequence.benchmark)) == 1  # and then it may go by another name
+    by_class = overlaps_by_class(sequence, tracks)
+    scored = (each for name, each in by_class if is_only or name in classes)
     return match_overlaps(sequence, tracks, scored)
 
 

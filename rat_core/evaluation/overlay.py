@@ -24,7 +24,8 @@ from rat_core.formats.table import BoxTable
 from rat_core.formats.video import Image, write_video
 from rat_core.jobs.runner import Job
 from rat_core.progress import progress
-from rat_core.vision.drawing import Trails, blank_canvas, draw_boxes, draw_label, draw_tracks
+from rat_core.vision.drawing import Trails, blank_canvas, draw_boxes, draw_tracks
+from rat_core.vision.labels import Labels
 
 MISSED, FALSE, SWITCH = (0, 140, 255), (60, 60, 255), (255, 60, 255)  # BGR
 _SWITCH_SHOWN_FOR = 0.5  # s; one frame is too brief to see
@@ -75,11 +76,13 @@ def draw_frames(
     for index, (rows, background) in enumerate(frames):
         image, ids, boxes = background.copy(), tracks.ids[rows], tracks.boxes[rows] * scale
         trails.draw(image, ids, boxes, stamps[index])
-        draw_tracks(image, ids, boxes, tracks.classes[rows])
+        labels = Labels(image)
+        labels.caption(f"{sequence.name}  frame {numbers[index]}")
+        draw_tracks(image, ids, boxes, tracks.classes[rows], labels)
         for (label, colour), table in marks.items():
             wrong = table.boxes[slice(*np.searchsorted(table.frames, [index, index + 1]))]
-            draw_boxes(image, wrong * scale + _MARGIN, colour, label)
-        draw_label(image, f"{sequence.name}  frame {numbers[index]}", (0, 0), (255, 255, 255))
+            draw_boxes(image, wrong * scale + _MARGIN, colour, label, labels)
+        labels.draw()
         yield image
 
 
@@ -95,8 +98,7 @@ def draw_views(
         pictures = draw_frames(sequence, scored, errors=errors, classes=classes)
         tracks = tracks if tracks.in_metres else kitti_sensors.in_fixed_frame(tracks, sequence)
         truth = truth and kitti_sensors.in_fixed_frame(truth, sequence)
-    for index, above in enumerate(draw_from_above(sequence, tracks, truth, marks)):
-        draw_label(above, f"{sequence.name}  {sequence.times[index]:.2f} s", (0, 0), (255,) * 3)
+    for above in draw_from_above(sequence, tracks, truth, marks):
         picture = next(pictures, None)
         yield above if picture is None else np.hstack([_as_high_as_view(picture), above])
 
@@ -125,9 +127,11 @@ def _marks(
     sequence: Sequence, tracks: BoxTable, classes: list[str] | None
 ) -> dict[tuple[str, tuple[int, int, int]], BoxTable]:
     from rat_core.evaluation.matching import match  # needs the eval extra; plain overlays do not
-    from rat_core.evaluation.rules import classes_to_score
+    from rat_core.evaluation.rules import classes_to_score, name_of_one_class, own_classes
 
-    matching = match(sequence, tracks, classes_to_score(sequence.benchmark, classes, tracks.labels))
+    own_name = name_of_one_class(own_classes(sequence))
+    chosen = classes_to_score(sequence.benchmark, classes, tracks.labels, own_name)
+    matching = match(sequence, tracks, chosen)
     recent = np.zeros(len(tracks), bool)
     for row in matching.partner[matching.switched]:
         last_frame = tracks.frames[row] + int(_SWITCH_SHOWN_FOR * sequence.rate)

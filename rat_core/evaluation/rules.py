@@ -14,6 +14,7 @@ from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import RIG
 from rat_core.formats.table import BoxTable, first_repeat
 
+_PEDESTRIAN = mot.CLASSES[0]
 _BATCH = 200  # frames preprocessed at a time, as TrackEval holds each one's IoU matrix
 
 
@@ -45,17 +46,36 @@ def scored_classes(benchmark: str) -> tuple[str, ...]:
     if benchmark in ("plain", RIG):
         return ("all",)
     by_benchmark = {"KITTI": ("car", "pedestrian"), "BDD100K": bdd.CLASSES}
-    return by_benchmark.get(benchmark, ("pedestrian",))
+    return by_benchmark.get(benchmark, (_PEDESTRIAN,))
+
+
+def own_classes(sequence: Sequence) -> list[str]:
+    """The classes of the true boxes, where the rules of MOT15 or DanceTrack score them as one."""
+    if sequence.truth is None or scored_classes(sequence.benchmark) != (_PEDESTRIAN,):
+        return []
+    if sequence.benchmark in mot.CLASS_AWARE:
+        return [_PEDESTRIAN]
+    return np.unique(sequence.truth.classes[sequence.truth.scores != 0]).tolist()
+
+
+def name_of_one_class(own: Iterable[str]) -> str:
+    """What to call the class that `own_classes` make together."""
+    first, *others = sorted(set(own)) or [""]
+    return first if first and not first.isdecimal() and not others else "all"
 
 
 def classes_to_score(
-    benchmark: str, asked: Iterable[str] | None, tracked: Iterable[str]
+    benchmark: str, asked: Iterable[str] | None, tracked: Iterable[str], own_name: str = ""
 ) -> list[str]:
-    """The classes asked for, or else all. KITTI ranks each class apart, so there those tracked."""
+    """The classes asked for, or else all. KITTI ranks each class apart, so there those tracked.
+
+    A benchmark's only class may also be asked for by its `own_name`.
+    """
     available = scored_classes(benchmark)
+    shown = (own_name,) if own_name and len(available) == 1 else available
     wanted = {name.lower() for name in asked or ()}
-    if unknown := sorted(wanted - set(available)):
-        raise InputError(f"{benchmark} scores {', '.join(available)}; not {unknown[0]!r}")
+    if unknown := sorted(wanted - {name.lower() for name in available + shown}):
+        raise InputError(f"{benchmark} scores {', '.join(shown)}; not {unknown[0]!r}")
     if not wanted and benchmark == "KITTI":
         wanted = set(tracked)
     return [name for name in available if name in wanted] or list(available)
@@ -78,7 +98,7 @@ def _scored_rows(sequence: Sequence, truth: BoxTable, tracks: BoxTable) -> dict[
         rules, regions = _KittiRules(), np.char.lower(truth.classes) == "dontcare"
     elif benchmark == "BDD100K":
         rules, regions = _BddRules(), truth.scores == 0
-    elif benchmark in mot.CLASS_AWARE and (truth.classes != "pedestrian").any():
+    elif benchmark in mot.CLASS_AWARE and (truth.classes != _PEDESTRIAN).any():
         rules = _MotRules(benchmark)
     _check_fit(sequence, tracks, "results")
     _check_fit(sequence, truth[~regions] if regions.any() else truth, "ground truth")

@@ -12,7 +12,13 @@ from rat_core.evaluation.fusing import as_scored
 from rat_core.evaluation.matching import match_overlaps
 from rat_core.evaluation.metric_errors import UNITS, matched_errors, median_errors
 from rat_core.evaluation.metrics import METRICS, Fields
-from rat_core.evaluation.rules import classes_to_score, overlaps_by_class, scored_classes
+from rat_core.evaluation.rules import (
+    classes_to_score,
+    name_of_one_class,
+    overlaps_by_class,
+    own_classes,
+    scored_classes,
+)
 from rat_core.formats.benchmarks import kitti_sensors
 from rat_core.formats.datasets import find_sources
 from rat_core.formats.results import locate_results, read_results
@@ -133,6 +139,7 @@ def measure(sequence: Sequence, tracks: BoxTable) -> Measurement:
         "errors": errors,
         "distance": sequence.distance,
         "tracked": tracks.labels,
+        "own_classes": own_classes(sequence),
         "frames": sequence.length,
         "unlabelled": 0 if sequence.labelled is None else int((~sequence.labelled).sum()),
     }
@@ -151,7 +158,9 @@ def combine(
     if any(scored_classes(benchmark) != available for benchmark in benchmarks):
         raise InputError(f"{' and '.join(benchmarks)} score different classes; score them apart")
     tracked = {name for measurement in measurements.values() for name in measurement["tracked"]}
-    chosen = classes_to_score(benchmarks[0], classes, tracked)
+    own_name = name_of_one_class(c for each in measurements.values() for c in each["own_classes"])
+    chosen = classes_to_score(benchmarks[0], classes, tracked, own_name)
+    titles = chosen if len(available) > 1 else [own_name]
     left_out = sorted({*available, *(tracked if len(available) > 1 else ())} - {"", *chosen})
     notes = list(notes)
     if left_out:
@@ -168,8 +177,8 @@ def combine(
         notes.append(f"Median errors of matched tracks: {listed}.")
     fields = {
         sequence: {
-            name: {key: np.asarray(value) for key, value in measurement["fields"][name].items()}
-            for name in chosen
+            title: {key: np.asarray(value) for key, value in measurement["fields"][name].items()}
+            for name, title in zip(chosen, titles, strict=True)
         }
         for sequence, measurement in measurements.items()
     }

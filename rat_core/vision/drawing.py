@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rat_core.vision.colours import Colour, colour_of
+from rat_core.vision.labels import Labels
 
 Image = NDArray[np.uint8]
 
-_FONT = cv2.FONT_HERSHEY_SIMPLEX
 _FAR = 2**15  # px; OpenCV's integer coordinates overflow on huge boxes
 
 
@@ -22,48 +22,35 @@ def blank_canvas(size: tuple[int, int]) -> Image:
     return np.full((size[1], size[0], 3), 32, np.uint8)
 
 
-def draw_label(
-    image: Image, text: str, corner: tuple[int, int], colour: Colour, scale: float = 0.0
+def draw_boxes(
+    image: Image, boxes: ArrayLike, colour: Colour, label: str = "", labels: Labels | None = None
 ) -> None:
-    """Dark text on a patch of colour at `label_box`. A `scale` of 0 suits the image's size."""
-    scale = scale or max(0.4, image.shape[0] / 1600)
-    text = text.encode("ascii", "replace").decode().replace("\0", "?")[:80]  # the font is ASCII
-    left, top, right, bottom = label_box(image, text, corner, scale)
-    baseline = bottom - cv2.getTextSize(text, _FONT, scale, 1)[1]
-    cv2.rectangle(image, (left, top), (right, bottom), colour, -1)
-    cv2.putText(image, text, (left + 2, baseline), _FONT, scale, (0, 0, 0), 1, cv2.LINE_AA)
-
-
-def label_box(
-    image: Image, text: str, corner: tuple[int, int], scale: float
-) -> tuple[int, int, int, int]:
-    """The x1, y1, x2, y2 of a label whose bottom left is at `corner`, moved into the image."""
-    (width, height), descent = cv2.getTextSize(text, _FONT, scale, 1)
-    left = max(0, min(corner[0], image.shape[1] - width - 4))
-    bottom = min(max(corner[1], height + descent + 2), image.shape[0])
-    return left, bottom - height - descent - 2, left + width + 4, bottom
-
-
-def draw_boxes(image: Image, boxes: ArrayLike, colour: Colour, label: str = "") -> None:
-    """Draw boxes (N, 4) as x1, y1, x2, y2, each with the label inside its bottom edge."""
+    """Draw boxes (N, 4) as x1, y1, x2, y2, and add the `label` at each one's foot to `labels`."""
     for _, (left, top, right, bottom) in _in_view(image, boxes):
         cv2.rectangle(image, (left, top), (right, bottom), colour, _line_width(image))
-        if label:
-            draw_label(image, label, (left, bottom), colour)
+        if labels:
+            labels.add(label, (left, bottom, right, bottom), colour)
 
 
 def draw_tracks(
-    image: Image, ids: ArrayLike, boxes: ArrayLike, classes: Sequence[Any] | NDArray | None = None
+    image: Image,
+    ids: ArrayLike,
+    boxes: ArrayLike,
+    classes: Sequence[Any] | NDArray | None = None,
+    labels: Labels | None = None,
 ) -> None:
-    """Draw boxes (N, 4) in their tracks' colours, with ids (N,) and any classes (N,)."""
-    shown, numbers = _in_view(image, boxes), np.asarray(ids).tolist()
-    for row, (left, top, right, bottom) in shown:
-        colour = colour_of(numbers[row])
-        cv2.rectangle(image, (left, top), (right, bottom), colour, _line_width(image))
-        if classes is not None and classes[row] not in (None, ""):
-            draw_label(image, f"{numbers[row]} {classes[row]}", (left, top), colour)
-    for row, (left, top, _, _) in shown:  # last, so that no class name hides a neighbour's id
-        draw_label(image, str(numbers[row]), (left, top), colour_of(numbers[row]))
+    """Draw boxes (N, 4) in their tracks' colours, with ids (N,) and any classes (N,).
+
+    Given `labels`, the ids are added to them, for the caller to draw.
+    """
+    numbers, own_labels = np.asarray(ids).tolist(), labels or Labels(image)
+    shown = sorted(_in_view(image, boxes), key=lambda each: numbers[each[0]])
+    for row, box in shown:  # the oldest first, so that labels keep their places between frames
+        colour, name = colour_of(numbers[row]), None if classes is None else classes[row]
+        cv2.rectangle(image, box[:2], box[2:], colour, _line_width(image))
+        own_labels.add(str(numbers[row]), box, colour, "" if name in (None, "") else f" {name}")
+    if not labels:
+        own_labels.draw()
 
 
 class Trails:

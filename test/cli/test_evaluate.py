@@ -168,3 +168,36 @@ def test_every_object_of_a_users_own_classes_is_scored(rat, tmp_path, name, clas
         (tmp_path / "tracks.txt").write_text("".join(rows[:found]))
         scores = rat("evaluate", tmp_path / name, tmp_path / "tracks.txt", "--json").json
         assert scores["combined"]["MOTA"] == pytest.approx(100 * found / 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "classes", "labels", "expected"),
+    [
+        ("tank", [1, 2], None, "all"),
+        ("tank", [-1, -1], None, "all"),
+        ("tank", [3, 3], None, "all"),
+        ("tank", ["Fish", "Fish"], None, "Fish"),
+        ("tank", [1, 1], "fish\ncrab\n", "fish"),
+        ("tank", [2, 2], "fish\r\ncrab", "crab"),
+        ("tank", [1, 2], "fish\ncrab\n", "all"),
+        ("street", [1, 1], None, "pedestrian"),
+        ("TUD-Campus", [-1, -1], None, "pedestrian"),
+        ("dancetrack0004", [1, 1], None, "pedestrian"),
+    ],
+)
+def test_scores_are_given_under_the_name_of_what_was_scored(
+    rat, tmp_path, name, classes, labels, expected
+):
+    rows = [f"1,{at},{100 * at},0,50,50,1,{label},1.0\n" for at, label in enumerate(classes)]
+    (tmp_path / name / "gt").mkdir(parents=True)
+    (tmp_path / name / "gt/gt.txt").write_text("".join(rows))
+    if labels:
+        (tmp_path / name / "gt/labels.txt").write_text(labels)
+    (tmp_path / "tracks.txt").write_text(rows[0])
+    options = "--json", "--classes", expected, "--report", tmp_path / "report.html"
+    scores = rat("evaluate", tmp_path / name, tmp_path / "tracks.txt", *options).json
+    assert list(scores["classes"]) == [expected]
+    page = (tmp_path / "report.html").read_text()
+    assert "object 1 had no track" in page
+    assert ("pedestrian" in page) == (expected == "pedestrian")
+    assert all(f"<dt>{column} " in page for column in scores["combined"])

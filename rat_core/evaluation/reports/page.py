@@ -8,11 +8,12 @@ from typing import Any
 import jinja2
 
 from rat_core.evaluation.reports.failures import WORST, explain
-from rat_core.evaluation.reports.tables import COLUMNS, format_figure, score_rows
+from rat_core.evaluation.reports.tables import COLUMNS, MEANINGS, format_figure, score_rows
 from rat_core.evaluation.review import HEADINGS, links_table, saved_links
 from rat_core.evaluation.saved_runs import Runs, SavedResults, map_runs
 from rat_core.evaluation.scoring import Scores
 from rat_core.files import atomic_path
+from rat_core.formats.source import RIG
 from rat_core.jobs.runner import JobRunner
 
 Explanations = Mapping[str, Mapping[str, Any]]  # by run, then sequence: the result of `explain`
@@ -41,6 +42,9 @@ def write_report(
         title=title,
         runs=runs,
         columns=COLUMNS,
+        meanings=MEANINGS,
+        lower_is_better=_LOWER_IS_BETTER,
+        in_metres=next(iter(runs.values())).benchmark == RIG,
         overall=_compared({run: scores.combined for run, scores in runs.items()}),
         by_class={label: rows for (name, label), rows in groups.items() if name is None},
         by_sequence={key: rows for key, rows in groups.items() if key[0] is not None},

@@ -9,6 +9,22 @@ from rat_core.evaluation.scoring import COUNTS, PERCENTAGES, Scores, Summary
 from rat_core.formats.text.plain import as_text
 
 COLUMNS = (*PERCENTAGES, *COUNTS)
+MEANINGS = {
+    "HOTA": "Higher order tracking accuracy, the overall score. It is the geometric mean of DetA "
+    "and AssA, averaged over how closely a box must match the true one.",
+    "DetA": "Detection accuracy: matched boxes, as a share of matched, missed and false ones.",
+    "AssA": "Association accuracy: how much of its object's life a track shares, and the reverse, "
+    "averaged over matched boxes. Ids that switch or are reused lower it.",
+    "MOTA": "Multi-object tracking accuracy: 100 less FP, FN and IDSW as a percentage of the true "
+    "boxes. It mostly measures detection, and can be negative.",
+    "IDF1": "Identity F1 score: the share of true and tracked boxes that match when each object "
+    "may have only one track.",
+    "IDSW": "ID switches: the times that an object's track is not the one that it last had.",
+    "FP": "False positives: tracked boxes that match no true box.",
+    "FN": "False negatives, or misses: true boxes that no track matches.",
+    "MT": "Mostly tracked: objects that have a track in over 80% of their frames.",
+    "ML": "Mostly lost: objects that have a track in under 20% of their frames.",
+}
 
 
 def score_rows(scores: Scores) -> Iterator[tuple[str | None, str, Summary]]:
@@ -62,6 +78,12 @@ def format_csv(runs: Mapping[str, Scores]) -> str:
         for name, label, summary in score_rows(scores):
             figures = [summary[column] for column in COLUMNS]
             writer.writerow(
-                [as_text(run), as_text(name or "combined"), label, *figures, " ".join(scores.notes)]
+                [
+                    as_text(run),
+                    as_text(name or "combined"),
+                    as_text(label),
+                    *figures,
+                    " ".join(scores.notes),
+                ]
             )
     return text.getvalue()

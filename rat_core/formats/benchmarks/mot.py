@@ -32,6 +32,10 @@ _BOX = ("frame", "id", "left", "top", "width", "height", "score")
 _DETECTIONS = Layout((*_BOX, "class"), required=7)
 _RESULTS = Layout(_BOX, required=6)
 _TRUTH = Layout((*_BOX, "class", "visibility"), required=6)
+_OF_PEOPLE = re.compile(  # the names of the official sequences
+    r"mot(15|16|17|20)(?!\d)|dancetrack|kitti-\d\d$|(adl|avg|eth|pets09|tud|venice)-",
+    re.IGNORECASE,
+)
 _PARTS = ("seqinfo.ini", "gt/gt.txt", "det/det.txt")
 
 
@@ -124,7 +128,7 @@ def _detections_path(folder: Path, wanted: str | None, *, alone: bool) -> Path |
 def _read(folder: Path, detections_path: Path | None, options: ReadOptions) -> Sequence:
     info = _SequenceInfo(folder / "seqinfo.ini")
     stated = info.count("seqLength")
-    name = folder.name if _benchmark_named(folder.name) else info.text("name")
+    name = folder.name if _OF_PEOPLE.match(folder.name) else info.text("name")
     benchmark = options.benchmark or _benchmark_named(name)
     detections = truth = None
     # Without seqLength, every file is needed to find the length.
@@ -171,16 +175,20 @@ def read_truth(
     ids, boxes = file.identities(frames)
     scored, given = file.scores() != 0, _classes(file)
     known = np.isin(given, [str(number + 1) for number in range(len(CLASSES))])
+    from_cvat = path.with_name("labels.txt").is_file()
+    names = _cvat_names(path.with_name("labels.txt")) if from_cvat else {}
     if benchmark is None:
         benchmark = _benchmark_named(name) or "MOT17"
         # MOT16, 17 and 20 mark every box that is not a pedestrian as not scored.
         fits = known.all() and not (scored & (given != "1")).any()
-        from_cvat = path.with_name("labels.txt").is_file()
+        fits = fits and names.get("1", CLASSES[0]).lower() == CLASSES[0]
         is_official = re.match(r"MOT\d\d-\d\d", name, re.IGNORECASE) and not from_cvat
         if benchmark in CLASS_AWARE and not (is_official or fits):
             benchmark = "MOT15"
     if benchmark not in CLASS_AWARE:
-        classes = CLASSES[0] if np.isin(given, ["", "1"]).all() else given
+        classes = np.array([names.get(c, c) for c in given.tolist()], str) if names else given
+        if np.isin(classes, ["", "1"]).all() and _OF_PEOPLE.match(name):
+            classes = np.full(len(ids), CLASSES[0])
         return BoxTable.build(frames, boxes, scored, ids, classes), benchmark
     if len(ids) and "class" not in file:
         cause = f"{benchmark}'s rules need the class in column 8; --benchmark MOT15 does without"
@@ -190,6 +198,12 @@ def read_truth(
     classes = np.array(CLASSES[: numbers.max(initial=1)])[numbers - 1]  # the narrowest text type
     extras = {"visibility": file.numbers("visibility")} if "visibility" in file else {}
     return BoxTable.build(frames, boxes, scored, ids, classes, extras), benchmark
+
+
+def _cvat_names(path: Path) -> dict[str, str]:
+    """The name of each class number, from a labels.txt whose first line is class 1."""
+    lines = filter(None, map(str.strip, read_text(path).split("\n")))
+    return {str(number): name for number, name in enumerate(lines, start=1)}
 
 
 def _classes(file: BoxFile) -> NDArray[np.str_]:
