@@ -148,7 +148,14 @@ def add_data_options(parser: ArgumentParser, *, detections: bool = True) -> None
         group.add_argument(
             "--detections",
             metavar="WHICH",
-            help="a name under det/, a file, a folder with a file per sequence, or a bag's topic",
+            help="a name under det/, a file (text, CSV or COCO's JSON), a folder with a file per "
+            "sequence, Ultralytics' labels folder, or a bag's topic",
+        )
+        group.add_argument(
+            "--first-frame",
+            type=int,
+            metavar="NUMBER",
+            help="the number that those detections give the first image, if it is in doubt",
         )
         group.add_argument(
             "--min-score", type=float, metavar="SCORE", help="leave out detections under this score"
@@ -200,6 +207,7 @@ def read_options(args: Namespace, **needs: bool) -> ReadOptions:
     """The data options. `needs` are the `with_...` fields of `ReadOptions`."""
     names = (
         "detections",
+        "first_frame",
         "min_score",
         "label",
         "fps",

@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,12 @@ from rat_core.errors import InputError
 from rat_core.formats import footage, rig
 from rat_core.formats.bags.folder import is_bag, name_bags
 from rat_core.formats.benchmarks import bdd, kitti, mot
+from rat_core.formats.detections import coco, joining, yolo
 from rat_core.formats.sequence import Sequence, regular_stamps
 from rat_core.formats.source import RIG, ReadOptions, Source, visible_files
 from rat_core.formats.text import plain
+
+_Finder = Callable[[Path, ReadOptions], list[Source]]
 
 
 def find_sources(path: Path | str, options: ReadOptions | None = None) -> list[Source]:
@@ -46,12 +50,33 @@ def open_sequences(path: Path | str, **options: Any) -> list[Sequence]:
 
 
 def _recognise(path: Path, options: ReadOptions) -> list[Source]:
+    if sources := _find_images_for_detections(path, options):
+        return sources
+    if options.first_frame is not None:
+        raise InputError("--first-frame is for a video or pictures whose --detections come apart")
     if is_bag(path):
         return _find_bags(path, options)
+    if coco.is_coco(path):
+        return coco.find(path, options)
+    finders = (kitti.find, rig.find, mot.find, bdd.find, plain.find, _find_bags)
+    return _first_found(path, options, *finders, footage.find, coco.find, yolo.find)
+
+
+def _find_images_for_detections(path: Path, options: ReadOptions) -> list[Source]:
+    """Footage with any `--detections`, or a benchmark's sequences with another tool's."""
+    if not options.detections or options.in_metres or is_bag(path):
+        return []
+    bare = joining.without_detections(options)
+    if joining.is_foreign(Path(options.detections)):
+        return joining.joined(_first_found(path, bare, kitti.find, mot.find, footage.find), options)
     # Videos often lie beside files of boxes. They are the data if the boxes come from elsewhere.
-    loose = [bdd.find, plain.find, _find_bags]
-    loose.insert(0 if options.detections else len(loose), footage.find)
-    finders = (kitti.find, rig.find, mot.find, *loose)
+    sources = footage.find(path, bare)
+    if sources and _first_found(path, options, kitti.find, rig.find, mot.find, bdd.find):
+        return []
+    return joining.joined(sources, options)
+
+
+def _first_found(path: Path, options: ReadOptions, *finders: _Finder) -> list[Source]:
     return next(filter(None, (find(path, options) for find in finders)), [])
 
 

@@ -23,6 +23,7 @@ class ReadOptions:
     """How to read a sequence, and which parts of it are needed."""
 
     detections: str | None = None  # a file, a folder, a name under det/, or a bag's topic
+    first_frame: int | None = None  # the number that those give the first image
     fps: float | None = None  # Hz; replaces the data's own rate
     half: bool = False  # only the second half
     min_score: float | None = None

@@ -196,3 +196,14 @@ def test_the_summary_says_why_there_are_no_tracks(rat, tmp_path, out, rows, caus
         ran = rat("track", data, "-o", out, "--fps", 10, "--preset", "bytetrack")
         summary = ran.out.splitlines()[0]
         assert " 0 tracks" in summary and cause in summary.partition("; ")[2]
+
+
+def test_pictures_with_detections_apart_are_tracked_and_rendered(rat, pictured, tmp_path):
+    apart = pictured / "img1", "--detections", pictured / "det/det.txt", "--fps", 10, "--camera"
+    assert rat("track", *apart, "-o", tmp_path / "apart", "--format", "mot").code == 0
+    assert rat("track", pictured, "--camera", "-o", tmp_path / "whole").code == 0
+    tracks = (tmp_path / "apart/img1.txt").read_text()
+    assert tracks == (tmp_path / "whole/a.txt").read_text() != ""
+    assert rat("render", *apart, "-o", tmp_path / "a.avi").code == 0
+    again = rat("track", tmp_path / "a.avi", *apart[1:3], "-o", tmp_path / "video")
+    assert "a: 40 frames, 3 tracks, 10 Hz" in again.out

@@ -15,7 +15,7 @@ from rat_core.formats.sequence import MAX_FRAMES, Sequence, regular_stamps
 from rat_core.formats.source import ReadOptions, Source, visible_files
 from rat_core.formats.table import BoxTable, first_repeat
 from rat_core.formats.text.plain import SOURCE
-from rat_core.formats.text.rows import read_text
+from rat_core.formats.text.rows import read_json
 from rat_core.formats.video import numbered_pictures, picture_reader
 
 SUFFIX = ".json"
@@ -41,7 +41,7 @@ class _Video:
 def find(path: Path, options: ReadOptions) -> list[Source]:
     """The videos in a JSON file or a folder of them. Files are told apart by what they hold."""
     files = [path] if path.suffix.lower() == SUFFIX else visible_files(path, SUFFIX)
-    roles = {file: videos_in(file) for file in files if path.is_file() or _is_scalabel(file)}
+    roles = {file: videos_in(file) for file in files if path.is_file() or is_scalabel(file)}
     truth, detections = _by_video(roles, "truth"), _by_video(roles, "detections")
     if path.is_file() and roles and not truth:  # named by the user, so its ids do not matter
         detections = {name: [path] for name in roles[path]}
@@ -85,6 +85,14 @@ def read_results(path: Path, sequence: Sequence) -> BoxTable:
     return _checked_tracks(video.table, path)
 
 
+def read_detections(path: Path, name: str, *, alone: bool) -> BoxTable:
+    """One video's boxes. If it is read `alone`, the file's only video may have any name."""
+    videos = _videos(path)
+    if name not in videos and not (alone and len(videos) == 1):
+        raise InputError(f"{path} has no video called {name}, only {', '.join(list(videos)[:5])}")
+    return (videos.get(name) or next(iter(videos.values()))).table
+
+
 def results_text(tracks: BoxTable, sequence: Sequence) -> Iterator[str]:
     """A submission: every frame, with or without labels."""
     if "" in tracks.labels:
@@ -119,7 +127,7 @@ def _offline_attributes(tracks: BoxTable, row: int) -> dict[str, Any]:
     return {"attributes": attributes | {"source": SOURCE}}
 
 
-def _is_scalabel(path: Path) -> bool:
+def is_scalabel(path: Path) -> bool:
     """Whether a JSON file in a folder is about frames, and not, say, saved scores."""
     with path.open("rb") as file:
         return re.search(rb'"(box2d|videoName|video_name)"', file.read(1 << 16)) is not None
@@ -183,10 +191,7 @@ def _videos(path: Path) -> dict[str, _Video]:
 
 @lru_cache(maxsize=4)  # one file may hold every video of a split
 def _parse(path: Path, version: tuple[int, int]) -> dict[str, _Video]:
-    try:
-        content = json.loads(read_text(path), object_hook=_without_nulls)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not JSON: {error.msg}") from None
+    content = read_json(path, object_hook=_without_nulls)
     frames = content.get("frames") if isinstance(content, dict) else content
     if not isinstance(frames, list):
         raise InputError(f"{path}: expected a Scalabel list of frames")

@@ -204,7 +204,7 @@ def _read_sensor(name: str, files: Files, length: int | None, in_metres: bool) -
     for path, label in files.items():
         if not path.is_file():
             raise InputError(f"{name}: there are no detections at {path}")
-        file, classes = _open_detections(path)
+        file, classes = open_detections(path)
         if in_metres and len(file.text) and "rotation3d" not in file:
             raise file.text.error(0, "expected 3D boxes, in label rows or AB3DMOT's 15 columns")
         extras = {name: file.numbers(name) for name in BOX_3D if in_metres}
@@ -215,7 +215,7 @@ def _read_sensor(name: str, files: Files, length: int | None, in_metres: bool) -
     return BoxTable.concatenate(tables)
 
 
-def _open_detections(path: Path) -> tuple[BoxFile, NDArray[np.str_]]:
+def open_detections(path: Path) -> tuple[BoxFile, NDArray[np.str_]]:
     """A file in any of the layouts in use, and its rows' classes."""
     file = BoxFile(path, _LABELS, _DETECTIONS)
     classes = file.classes()

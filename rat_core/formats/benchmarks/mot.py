@@ -60,6 +60,12 @@ def find(path: Path, options: ReadOptions) -> list[Source]:
     return sources
 
 
+def open_detections(path: Path) -> tuple[BoxFile, NDArray[np.str_]]:
+    """A det.txt, and its rows' classes."""
+    file = BoxFile(path, _DETECTIONS)
+    return file, _classes(file)
+
+
 def read_results(path: Path, sequence: Sequence) -> BoxTable:
     """Read one sequence's tracks from MOTChallenge result rows."""
     file = BoxFile(path, _RESULTS)
@@ -133,8 +139,7 @@ def _read(folder: Path, detections_path: Path | None, options: ReadOptions) -> S
     detections = truth = None
     # Without seqLength, every file is needed to find the length.
     if detections_path and (options.with_detections or stated is None):
-        file = BoxFile(detections_path, _DETECTIONS)
-        classes = _classes(file)
+        file, classes = open_detections(detections_path)
         if options.label and len(set(classes.tolist())) == 1 and classes[0].isdecimal():
             classes = np.full(len(classes), "")  # a one-class detector's number names nothing
         detections = file.detections(file.frames(1, stated), classes)

@@ -115,9 +115,8 @@ def _read(detections_path: Path, truth_path: Path, options: ReadOptions) -> Sequ
     files = {path: BoxFile(path) for path in (detections_path, truth_path) if path.is_file()}
     filled = [file.all_rows for file in files.values() if len(file.all_rows.text)]
     if all("frame" in file for file in filled):
-        # A file may count from 0 or from 1, or be cut from the middle of a recording.
         first = min((int(file.whole_numbers("frame").min()) for file in filled), default=1)
-        first = first if first > 1000 else min(max(first, 0), 1)
+        first = first_number(first)
         frames = {file: file.frames(first) for file in files.values()}
         length = max((int(file.frames(first).max()) + 1 for file in filled), default=0)
         timed = next((file for file in filled if "stamp" in file), None)
@@ -145,6 +144,11 @@ def _read(detections_path: Path, truth_path: Path, options: ReadOptions) -> Sequ
         truth = BoxTable.build(frames[file], boxes, file.scores() != 0, ids, file.classes())
     numbers = np.arange(first, first + length)
     return Sequence(detections_path.stem, length, stamps, detections, truth, numbers=numbers)
+
+
+def first_number(lowest: int) -> int:
+    """The first frame's number, in a file that counts from 0 or 1, or is cut from a recording."""
+    return lowest if lowest > 1000 else min(max(lowest, 0), 1)
 
 
 def distinct_stamps(files: list[BoxFile]) -> NDArray[np.float64]:

@@ -1,6 +1,7 @@
 """Tables of numbers in text files, as programs and spreadsheets save them."""
 
 import csv
+import json
 import re
 from contextlib import suppress
 from copy import copy
@@ -33,6 +34,14 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8 text; save it as UTF-8") from None
+
+
+def read_json(path: Path, **keywords: Any) -> Any:
+    """The content of a JSON file. The keywords are those of `json.loads`."""
+    try:
+        return json.loads(read_text(path), **keywords)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not JSON: {error.msg}") from None
 
 
 class TextTable:

@@ -1,0 +1,1 @@
+"""Detections that come apart from their images, as other tools save them."""
