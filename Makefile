@@ -34,9 +34,15 @@ test-bounds: $(VENV)/.develop
 test-quickstart: $(VENV)/.develop
 	$(RUN) RAT_QUICKSTART=1 pytest test/node/test_quickstart.py
 
-# In the Python that is active, since a Jetson's TensorRT and PyTorch come with its system.
+# In the Python that is active, since a Jetson's TensorRT and PyTorch come with its system. It needs
+# only NumPy, Numba, ONNX Runtime, PyTorch, cuda-bindings and pytest, and not this package installed.
+# RAT_GPU=stand-in puts the CPU in the GPU's place.
+RAT_GPU ?= required
+test-gpu: export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
+test-gpu: export NUMBA_CACHE_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rat_tracker_ros
 test-gpu:
-	RAT_EXPECT_GPU=1 $(PYTHON) -m pytest test/runtime/test_hardware.py
+	RAT_GPU=$(RAT_GPU) $(PYTHON) -m pytest --confcutdir=test/runtime test/runtime/test_hardware.py; \
+		tested=$$?; $(PYTHON) benchmarks/gpu_speed.py && exit $$tested
 
 lint: $(VENV)/.develop
 	$(RUN) ruff check && ruff format --check && mypy && lint-imports

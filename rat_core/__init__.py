@@ -38,16 +38,19 @@ def _load(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     try:
+        if name == "track_offline":  # apart from the rest, as it loads SciPy
+            from rat_core.tracking.offline.tracker import track_offline
+
+            return track_offline
         from rat_core.geometry.camera import Camera
         from rat_core.tracking.fusion.report import Tracks3D
-        from rat_core.tracking.offline.tracker import track_offline
         from rat_core.tracking.staged.ram import Ram
         from rat_core.tracking.tracker import Tracker
         from rat_core.tracking.tracker3d import Tracker3D
         from rat_core.tracking.tracks import Tracks
     except AttributeError as error:  # Python would report only that `name` does not exist
         raise ImportError(f"a package that {name} needs failed to load: {error}") from error
-    globals().update(Ram=Ram, Tracker=Tracker, Tracks=Tracks, track_offline=track_offline)
+    globals().update(Ram=Ram, Tracker=Tracker, Tracks=Tracks)
     globals().update(Camera=Camera, Tracker3D=Tracker3D, Tracks3D=Tracks3D)
     return globals()[name]
 

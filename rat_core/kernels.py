@@ -20,9 +20,8 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.extending import intrinsic
-from platformdirs import user_cache_path
 
-from rat_core.files import atomic_path
+from rat_core.files import atomic_path, user_cache
 from rat_core.fingerprint import fingerprint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,7 +30,7 @@ Table = Any  # a structured array
 
 _log = logging.getLogger(__name__)
 _config: Any = numba.config  # its names are made at run time
-CACHE_FOLDER = Path(_config.CACHE_DIR or user_cache_path("rat_tracker_ros"), "kernels")
+CACHE_FOLDER = Path(_config.CACHE_DIR or user_cache(), "kernels")
 COMPILING = (
     "Compiling the tracker's kernels, which can take a minute. Later starts load them from "
     f"{CACHE_FOLDER}, and `rat compile` puts them all there ahead of time"

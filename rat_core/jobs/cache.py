@@ -15,9 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
-from rat_core.files import atomic_path
+from rat_core.files import atomic_path, user_cache
 
 _KEPT_FOR = 30 * 24 * 3600  # s
 
@@ -59,7 +57,7 @@ def drop_old_entries() -> None:
 
 
 def _folder() -> Path:
-    return user_cache_path("rat_tracker_ros") / "jobs"
+    return user_cache() / "jobs"
 
 
 def _state_of(paths: Iterable[Path]) -> str:

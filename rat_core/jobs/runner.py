@@ -8,12 +8,13 @@ from concurrent.futures import Executor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rat_core.errors import InputError, plain_interrupts
 from rat_core.jobs.cache import CacheEntry, drop_old_entries
-from rat_core.jobs.workers import WorkerPool
+from rat_core.jobs.workers import WorkerPool, as_worker
 from rat_core.progress import progress
 
 _CONNECT_TIMEOUT = 10  # s
@@ -114,7 +115,8 @@ class JobRunner:
         """Run the jobs, taking each out of `waiting` unless the pool broke under it."""
         self._executor = self._executor or self._start()
         try:
-            futures = {self._executor.submit(_attempt, job): at for at, job in waiting.items()}
+            calls = {at: partial(_attempt, job) for at, job in waiting.items()}
+            futures = {self._executor.submit(as_worker, call): at for at, call in calls.items()}
         except BrokenProcessPool:
             futures = {}
         for future in as_completed(futures):

@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from rat_core.errors import plain_interrupts
+from rat_core.runtime.names import IN_WORKER
 
 _SIGNAL_PERIOD = 0.5  # s
 
@@ -36,6 +37,15 @@ class WorkerPool(ProcessPoolExecutor):
         return super().submit(_run_interruptibly, partial(call, *arguments, **keywords))
 
 
+def as_worker(call: Callable[[], Any]) -> Any:
+    """Make a call as one of many processes, in which the back end "auto" opens no GPU."""
+    token = IN_WORKER.set(True)
+    try:
+        return call()
+    finally:
+        IN_WORKER.reset(token)
+
+
 class _Stopped(SystemExit):
     """A worker was told to end."""
 
@@ -46,7 +56,7 @@ def _run_interruptibly(call: Callable[[], Any]) -> Any:
         try:
             _on_signals(_stop)
             with plain_interrupts():
-                return call()
+                return as_worker(call)
         finally:
             _on_signals(signal.SIG_DFL)
     except _Stopped:

@@ -18,7 +18,7 @@ from rat_core.runtime.signature import Signature, read_signature
 _log = logging.getLogger(__name__)
 _PACKAGES = {
     "tensorrt": ("tensorrt", "cuda.bindings", "onnx"),
-    "cuda": ("torch", "safetensors", "onnx"),
+    "cuda": ("torch",),
 }
 
 

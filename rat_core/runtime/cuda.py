@@ -1,6 +1,5 @@
 """The `cuda` back end: the PyTorch network itself, with a CUDA graph for each size."""
 
-import logging
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,12 +7,12 @@ import torch
 from torch import Tensor
 
 from rat_core.errors import GpuError
+from rat_core.runtime.capture import Start, captured_if_possible
 from rat_core.runtime.model_file import ModelFile
+from rat_core.runtime.networks import load_network
 from rat_core.runtime.padding import Launcher, Region
 from rat_core.runtime.signature import Signature
-from rat_core.runtime.storage import load_network
 
-_log = logging.getLogger(__name__)
 WARM_UP_RUNS = 3  # libraries choose kernels and allocate in these, which cannot be captured
 
 
@@ -68,20 +67,20 @@ def _launch_on_gpu(enqueue: Callable[[], None]) -> tuple[Callable[[], None], boo
             enqueue()
     stream.synchronize()
 
-    graph, is_captured = torch.cuda.CUDAGraph(), True
-    try:
+    def capture(work: Start) -> Start:
+        graph = torch.cuda.CUDAGraph()
         # The outer block restores the current stream, which a failed capture does not.
         with (
             torch.cuda.stream(stream),
             torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"),
         ):
-            enqueue()
-    except RuntimeError as error:
-        _log.warning("Running without a CUDA graph, which is slower: %s", error)
-        is_captured = False
+            work()
+        return graph.replay
+
+    replay, is_captured = captured_if_possible(enqueue, capture)
 
     def launch() -> None:
-        (graph.replay if is_captured else enqueue)()  # naming `enqueue` keeps its tensors alive
+        (replay if is_captured else enqueue)()  # naming `enqueue` keeps its tensors alive
         torch.cuda.current_stream().synchronize()
 
     return launch, is_captured

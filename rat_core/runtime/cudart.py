@@ -2,13 +2,15 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from cuda.bindings import runtime
 
 from rat_core.errors import GpuError
+from rat_core.runtime.capture import Start, captured_if_possible
+from rat_core.runtime.padding import Launcher, Region
 
 
 def call(function: Callable[..., tuple[Any, ...]], *arguments: Any) -> Any:
@@ -85,6 +87,36 @@ class CudaGraph:
 
     def enqueue(self) -> None:
         call(runtime.cudaGraphLaunch, self._executable, self._stream.handle)
+
+
+def launcher(
+    stream: Stream,
+    inputs: Sequence[Region],
+    outputs: Sequence[Region],
+    bind: Callable[[DeviceMemory, DeviceMemory], Start],
+) -> Launcher:
+    """Pinned buffers, and one CUDA graph that copies in, runs a network and copies out.
+
+    `bind` takes the inputs' and outputs' device memory, and returns what starts the network.
+    """
+    host_in, host_out = (pinned_zeros(each[-1].stop) for each in (inputs, outputs))
+    device_in, device_out = (DeviceMemory(each[-1].stop) for each in (inputs, outputs))
+    compute = bind(device_in, device_out)
+
+    def enqueue() -> None:
+        stream.upload(host_in, device_in)
+        compute()
+        stream.download(device_out, host_out)
+
+    enqueue()  # the first run finishes setting up, which cannot be captured
+    stream.wait()
+    start, is_captured = captured_if_possible(enqueue, lambda work: CudaGraph(stream, work).enqueue)
+
+    def launch() -> None:
+        start()
+        stream.wait()
+
+    return Launcher(host_in, host_out, launch, is_captured)
 
 
 def _release_with(owner: object, release: Callable[[Any], Any], handle: Any) -> None:

@@ -9,10 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from platformdirs import user_cache_path
-
 from rat_core.errors import GpuError
-from rat_core.files import atomic_path
+from rat_core.files import atomic_path, user_cache
 from rat_core.runtime.signature import Signature
 
 Engine = TypeVar("Engine")
@@ -22,7 +20,7 @@ _CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
 def engine_folder() -> Path:
-    return user_cache_path("rat_tracker_ros") / "engines"
+    return user_cache() / "engines"
 
 
 def engine_path(graph: bytes, signature: Signature, version: str, gpu: str, precision: str) -> Path:

@@ -1,4 +1,4 @@
-"""Saving a network as ONNX plus safetensors, and loading it back. Nothing is pickled."""
+"""Saving a network as ONNX plus safetensors. Nothing is pickled."""
 
 import json
 import logging
@@ -9,32 +9,14 @@ from typing import Any
 
 import onnx
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load, save
+from safetensors.torch import save
 
-from rat_core.errors import InputError
 from rat_core.files import atomic_path
-from rat_core.models.associator import Associator3DNetwork, AssociatorNetwork
 from rat_core.models.network import Network
-from rat_core.models.ram import RamNetwork
-from rat_core.models.reid import Reid
-from rat_core.models.ueanet.association import AssociationBranch
-from rat_core.models.ueanet.detector import Ueanet
-from rat_core.runtime.model_file import METADATA_KEY, MODEL_FORMAT, ModelFile, weights_path
+from rat_core.runtime.model_file import METADATA_KEY, MODEL_FORMAT, weights_path
 
 OPSET = 18  # TensorRT 10.3 reads up to 20, and ONNX Runtime 1.17 up to 20
 IR_VERSION = 9  # the newest that ONNX Runtime 1.17 reads
-NETWORKS: dict[str | None, type[Network]] = {
-    each.kind: each
-    for each in (
-        AssociatorNetwork,
-        Associator3DNetwork,
-        RamNetwork,
-        Reid,
-        Ueanet,
-        AssociationBranch,
-    )
-}
 
 
 def save_model(network: Network, path: Path, recipe: dict[str, Any]) -> None:
@@ -54,22 +36,6 @@ def save_model(network: Network, path: Path, recipe: dict[str, Any]) -> None:
     with atomic_path(path) as graph_file, atomic_path(weights_path(path)) as weights_file:
         graph_file.write_bytes(graph.SerializeToString())
         weights_file.write_bytes(save(weights, {METADATA_KEY: about}))
-
-
-def load_network(model: ModelFile) -> Network:
-    """The model in PyTorch, built from the architecture and layout that its file lists."""
-    weights = model.with_weights().weights
-    try:
-        network_class = NETWORKS[model.kind]
-        architecture = network_class.Architecture(**model.about["architecture"])
-        network = network_class(architecture, model.about["layout"])
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{model.path} describes an unknown network: {error!r}") from error
-    try:
-        network.load_state_dict(load(weights or b""))
-    except (SafetensorError, RuntimeError) as error:
-        raise InputError(f"cannot load the weights beside {model.path}: {error}") from error
-    return network.eval()
 
 
 def export_graph(network: Network) -> onnx.ModelProto:

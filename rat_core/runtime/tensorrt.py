@@ -1,6 +1,5 @@
 """The `tensorrt` back end: one engine, with a context and a CUDA graph for each size."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,13 +7,12 @@ import tensorrt as trt
 
 from rat_core.errors import GpuError
 from rat_core.runtime import cudart
+from rat_core.runtime.capture import Start
 from rat_core.runtime.engine_builder import build_engine, check_version, logger_of
 from rat_core.runtime.engine_cache import cached_engine, engine_path
 from rat_core.runtime.model_file import ModelFile
 from rat_core.runtime.padding import Launcher, Region
 from rat_core.runtime.signature import Signature
-
-_log = logging.getLogger(__name__)
 
 
 class TensorRtGpu:
@@ -38,32 +36,18 @@ class TensorRtGpu:
         self._scratch = cudart.DeviceMemory(self._engine.device_memory_size_v2)
 
     def prepare(self, inputs: Sequence[Region], outputs: Sequence[Region]) -> Launcher:
-        stream = self._stream
-        host_in, host_out = (cudart.pinned_zeros(each[-1].stop) for each in (inputs, outputs))
-        device_in, device_out = (cudart.DeviceMemory(each[-1].stop) for each in (inputs, outputs))
         context = self._context_for(inputs)
-        self._bind(context, inputs, device_in)
-        self._bind(context, outputs, device_out)
 
-        def enqueue() -> None:
-            stream.upload(host_in, device_in)
-            if not context.execute_async_v3(int(stream.handle)):
+        def compute() -> None:  # through self, which keeps the working memory alive
+            if not context.execute_async_v3(int(self._stream.handle)):
                 raise GpuError("TensorRT could not start the network")
-            stream.download(device_out, host_out)
 
-        enqueue()  # the first run finishes setting up, which cannot be captured
-        stream.wait()
-        try:
-            start, is_captured = cudart.CudaGraph(stream, enqueue).enqueue, True
-        except GpuError as error:
-            _log.warning("Running without a CUDA graph, which is slower: %s", error)
-            start, is_captured = enqueue, False
+        def bind(device_in: cudart.DeviceMemory, device_out: cudart.DeviceMemory) -> Start:
+            self._bind(context, inputs, device_in)
+            self._bind(context, outputs, device_out)
+            return compute
 
-        def launch() -> None:
-            start()
-            self._stream.wait()  # through self, which keeps the working memory alive
-
-        return Launcher(host_in, host_out, launch, is_captured)
+        return cudart.launcher(self._stream, inputs, outputs, bind)
 
     def _context_for(self, inputs: Sequence[Region]) -> Any:
         """A new one, because changing a context's shapes spoils the graphs captured from it."""

@@ -8,11 +8,9 @@ gives the same weights whether or not it was interrupted.
 import hashlib
 import json
 import shutil
-from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,41 +19,17 @@ from tqdm import tqdm
 
 from rat_core.files import atomic_path
 from rat_core.jobs.workers import WorkerPool
-from rat_core.models.associator import Architecture, AssociatorNetwork
+from rat_core.models.associator import AssociatorNetwork
 from rat_core.runtime.model_file import open_model
-from rat_core.runtime.storage import load_network, save_model
-from rat_core.tracking.learned.layout import LAYOUT
+from rat_core.runtime.networks import load_network
+from rat_core.runtime.storage import save_model
 from rat_core.training.devices import training_device
 from rat_core.training.examples import Example
-from rat_core.training.fitting import Losses, fit
-from rat_core.training.objective import LossWeights, losses
+from rat_core.training.fitting import fit
 from rat_core.training.optimiser import Optimiser
-from rat_core.training.rollout import simulated_examples
+from rat_core.training.recipe import IMAGE_BOXES, Recipe, Task
 
 GUIDED_ROUNDS = 2  # their rollouts start before the network has learnt anything
-
-
-@dataclass(frozen=True)
-class Recipe:
-    seed: int = 0
-    rounds: int = 24
-    clips: int = 560  # per round
-    steps: int = 1500  # per round
-    learning_rate: float = 0.005
-    architecture: Architecture = field(default_factory=Architecture)
-    loss_weights: LossWeights = field(default_factory=LossWeights)
-
-
-class Task(NamedTuple):
-    """What an associator learns: to track image boxes, or boxes in metres."""
-
-    network: type[AssociatorNetwork]
-    layout: dict[str, list[str]]
-    examples: Callable[[Path, tuple[int, ...], int, bool], list[Example]]
-    losses: Losses
-
-
-IMAGE_BOXES = Task(AssociatorNetwork, LAYOUT, simulated_examples, losses)
 
 
 def train(recipe: Recipe, output: Path, device: str = "cpu", task: Task = IMAGE_BOXES) -> None:

@@ -17,9 +17,9 @@ from rat_core.tracking.fusion.gating import CANDIDATES
 from rat_core.tracking.fusion.layout import LAYOUT, NEIGHBOURS
 from rat_core.tracking.table import NONE
 from rat_core.tracking.tracker3d import Tracker3D
-from rat_core.training.default_model import Recipe, Task
 from rat_core.training.examples import TOKEN_TARGET, Example, compact
 from rat_core.training.objective import LossWeights
+from rat_core.training.recipe import Recipe, Task
 
 PAIR_TARGET = np.dtype([(name, "f4") for name in ("match", "real", "weight")])
 KEPT = 0.5  # of the frames; neighbouring ones teach much the same

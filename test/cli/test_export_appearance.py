@@ -10,7 +10,7 @@ import torch
 
 from rat_core.models.reid import Reid, ReidArchitecture
 from rat_core.runtime.model_file import open_model
-from rat_core.runtime.storage import load_network
+from rat_core.runtime.networks import load_network
 from rat_core.vision.appearance.embedder import open_appearance
 
 

@@ -159,3 +159,24 @@ def test_commands_give_the_same_output_on_a_cluster(cluster, tmp_path, capsys):
         assert [main([*command, *where, "--force"]) for command in commands] == [0, 0, 0]
         printed.append((capsys.readouterr().out, Path(out, "fast.csv").read_text()))
     assert printed[0] == printed[1]
+
+
+# Opens a back end as on a machine with TensorRT, and says in its error how often it tried the GPU.
+GPU_ATTEMPTS = """
+from unittest.mock import patch
+from rat_core.runtime import backend, model_file
+model = model_file.open_model(model_file.shipped_models()["default"])
+with patch.object(backend, "absence", lambda _: None), patch.object(backend, "GpuBackend") as gpu:
+    backend.open_backend(name, model)
+raise ValueError(f"{gpu.call_count} attempts")
+"""
+
+
+@pytest.mark.parametrize("where", ["here", "pool", "cluster"])
+def test_workers_leave_the_gpu_alone_unless_it_is_named(where, request):
+    names = "auto", "auto-fp16", "tensorrt"
+    jobs = [Job(name, partial(exec, GPU_ATTEMPTS, {"name": name})) for name in names]
+    address = request.getfixturevalue("cluster").scheduler_address if where == "cluster" else None
+    with JobRunner(1 if where == "here" else 2, address) as runner:
+        attempts = [outcome.error.split()[-2] for outcome in runner.run(jobs, "")]
+    assert attempts == list("111" if where == "here" else "001")

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from rat_core.runtime.backend import open_backend
-from rat_core.runtime.storage import load_network
+from rat_core.runtime.networks import load_network
 from rat_core.simulation.clips import simulate_clip
 from rat_core.tracking.learned.associator import open_associator_model
 from rat_core.training.examples import join

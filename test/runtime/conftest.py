@@ -1,7 +1,13 @@
-"""Models to run, frames to run them on, and what stands in for a GPU where there is none."""
+"""Models to run, frames to run them on, and what stands in for a GPU where there is none.
 
+`make test-gpu` loads this without test/conftest.py, so it may import no more than that command has.
+"""
+
+import ctypes
 import importlib
 import sys
+from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -131,3 +137,91 @@ def rtx_as_tensorrt(rtx, gpu_name, monkeypatch):
     yield importlib.import_module("rat_core.runtime.tensorrt")
     del sys.modules["rat_core.runtime.tensorrt"]
     backend.absence.cache_clear()
+
+
+class HostCuda:
+    """`cuda.bindings.runtime`, where work is done only when a stream is waited for."""
+
+    def __init__(self, real):
+        self.real, self.calls = real, Counter()
+        self.blocks, self.graphs = {}, {}
+        self.queue, self.capture, self.can_capture = [], None, True
+
+    def __getattr__(self, name):
+        real = getattr(self.real, name)
+        if isinstance(real, type) or not callable(real):
+            return real
+
+        def function(*arguments):
+            with suppress(RuntimeError):  # how release 12.8 reports a missing driver
+                real(*arguments)
+            self.calls[name] += 1
+            if name == "cudaStreamEndCapture" and not self.can_capture:
+                self.capture = None
+                return self.real.cudaError_t.cudaErrorStreamCaptureInvalidated, None
+            effect = vars(HostCuda).get("_" + name.removeprefix("cuda"), lambda *_: None)
+            return self.real.cudaError_t.cudaSuccess, effect(self, *arguments)
+
+        function.__name__ = name
+        return function
+
+    def memory(self, address, size):
+        """Fails unless these bytes lie within one live allocation."""
+        start = max(start for start in self.blocks if start <= address)
+        assert address + size <= start + len(self.blocks[start])
+        return self.blocks[start][address - start :][:size]
+
+    def enqueue(self, work):
+        (self.queue if self.capture is None else self.capture).append(work)
+
+    def _Malloc(self, size):
+        block = np.full(size + 256, 0xFF, np.uint8)
+        block = block[-block.ctypes.data % 256 :][:size]
+        self.blocks[block.ctypes.data] = block
+        return block.ctypes.data
+
+    def _Free(self, address):
+        del self.blocks[address]
+
+    _MallocHost, _FreeHost = _Malloc, _Free
+
+    def _MemcpyAsync(self, target, source, size, kind, stream):
+        self.enqueue(lambda: np.copyto(self.memory(target, size), self.memory(source, size)))
+
+    def _StreamSynchronize(self, stream):
+        while self.queue:
+            self.queue.pop(0)()
+
+    def _StreamBeginCapture(self, stream, mode):
+        self.capture = []
+
+    def _StreamEndCapture(self, stream):
+        self.graphs[number := len(self.graphs) + 1], self.capture = self.capture, None
+        return self.real.cudaGraph_t(number)
+
+    def _GraphInstantiate(self, graph, flags):
+        return self.real.cudaGraphExec_t(int(graph))
+
+    def _GraphLaunch(self, graph, stream):
+        self.queue += self.graphs[int(graph)]
+
+    def _StreamCreateWithFlags(self, flags):
+        return self.real.cudaStream_t(7)
+
+    def _GetDevice(self):
+        return 0
+
+    def _GetDeviceProperties(self, device):
+        properties = self.real.cudaDeviceProp()
+        ctypes.memmove(properties.getPtr(), b"No GPU", 6)
+        return properties
+
+
+@pytest.fixture
+def host_cuda(monkeypatch):
+    """Host memory in the GPU's place. The real bindings still check each call's arguments."""
+    pytest.importorskip("cuda.bindings")
+    from rat_core.runtime import cudart
+
+    monkeypatch.setattr(cudart, "runtime", HostCuda(cudart.runtime))
+    return cudart.runtime

@@ -8,7 +8,8 @@ from rat_core import InputError
 from rat_core.models.associator import Architecture, AssociatorNetwork
 from rat_core.runtime.backend import CpuBackend
 from rat_core.runtime.model_file import open_model
-from rat_core.runtime.storage import load_network, save_model
+from rat_core.runtime.networks import load_network, read_tensors
+from rat_core.runtime.storage import save_model
 
 
 def test_an_associator_with_other_columns_loads_in_pytorch(default, samples_of, tmp_path):
@@ -33,3 +34,14 @@ def test_missing_or_damaged_weights_are_a_clear_error(default, tmp_path):
         load_network(replace(default, path=tmp_path / "gone.onnx"))
     with pytest.raises(InputError, match="cannot load the weights"):
         load_network(replace(default, weights=b"damaged"))
+
+
+def test_weights_are_read_as_safetensors_reads_them():
+    from safetensors.torch import load, save
+
+    tensors = {"none": torch.zeros(0, 3), "count": torch.tensor(7), "flags": torch.eye(3) > 0}
+    content = save(tensors | {"half": torch.rand(3).half(), "w": torch.rand(2, 5)}, {"a": "b"})
+    torch.testing.assert_close(read_tensors(content), load(content), rtol=0, atol=0)
+    for end in (0, 5, 30, len(content) - 1):
+        with pytest.raises((RuntimeError, ValueError)):
+            read_tensors(content[:end])

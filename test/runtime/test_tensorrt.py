@@ -5,10 +5,7 @@ arguments. But there is no driver, so host memory and ONNX Runtime then play the
 is no evidence that inference works on one. For that, see test_hardware.py.
 """
 
-import ctypes
 import gc
-from collections import Counter
-from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,84 +15,6 @@ from rat_core.runtime.backend import CpuBackend, open_backend
 from rat_core.runtime.engine_cache import engine_folder
 from rat_core.runtime.guard import disagreement
 from rat_core.runtime.signature import read_signature
-
-
-class HostCuda:
-    """`cuda.bindings.runtime`, where work is done only when a stream is waited for."""
-
-    def __init__(self, real):
-        self.real, self.calls = real, Counter()
-        self.blocks, self.graphs = {}, {}
-        self.queue, self.capture, self.can_capture = [], None, True
-
-    def __getattr__(self, name):
-        real = getattr(self.real, name)
-        if isinstance(real, type) or not callable(real):
-            return real
-
-        def function(*arguments):
-            with suppress(RuntimeError):  # how release 12.8 reports a missing driver
-                real(*arguments)
-            self.calls[name] += 1
-            if name == "cudaStreamEndCapture" and not self.can_capture:
-                self.capture = None
-                return self.real.cudaError_t.cudaErrorStreamCaptureInvalidated, None
-            effect = vars(HostCuda).get("_" + name.removeprefix("cuda"), lambda *_: None)
-            return self.real.cudaError_t.cudaSuccess, effect(self, *arguments)
-
-        function.__name__ = name
-        return function
-
-    def memory(self, address, size):
-        """Fails unless these bytes lie within one live allocation."""
-        start = max(start for start in self.blocks if start <= address)
-        assert address + size <= start + len(self.blocks[start])
-        return self.blocks[start][address - start :][:size]
-
-    def enqueue(self, work):
-        (self.queue if self.capture is None else self.capture).append(work)
-
-    def _Malloc(self, size):
-        block = np.full(size + 256, 0xFF, np.uint8)
-        block = block[-block.ctypes.data % 256 :][:size]
-        self.blocks[block.ctypes.data] = block
-        return block.ctypes.data
-
-    def _Free(self, address):
-        del self.blocks[address]
-
-    _MallocHost, _FreeHost = _Malloc, _Free
-
-    def _MemcpyAsync(self, target, source, size, kind, stream):
-        self.enqueue(lambda: np.copyto(self.memory(target, size), self.memory(source, size)))
-
-    def _StreamSynchronize(self, stream):
-        while self.queue:
-            self.queue.pop(0)()
-
-    def _StreamBeginCapture(self, stream, mode):
-        self.capture = []
-
-    def _StreamEndCapture(self, stream):
-        self.graphs[number := len(self.graphs) + 1], self.capture = self.capture, None
-        return self.real.cudaGraph_t(number)
-
-    def _GraphInstantiate(self, graph, flags):
-        return self.real.cudaGraphExec_t(int(graph))
-
-    def _GraphLaunch(self, graph, stream):
-        self.queue += self.graphs[int(graph)]
-
-    def _StreamCreateWithFlags(self, flags):
-        return self.real.cudaStream_t(7)
-
-    def _GetDevice(self):
-        return 0
-
-    def _GetDeviceProperties(self, device):
-        properties = self.real.cudaDeviceProp()
-        ctypes.memmove(properties.getPtr(), b"No GPU", 6)
-        return properties
 
 
 class HostContext:
@@ -135,8 +54,8 @@ class HostContext:
 
 
 @pytest.fixture
-def cuda(rtx_as_tensorrt, rtx, default, monkeypatch, tmp_path):
-    cuda = HostCuda(rtx_as_tensorrt.cudart.runtime)
+def cuda(rtx_as_tensorrt, host_cuda, rtx, default, monkeypatch, tmp_path):
+    cuda = host_cuda
     ports, types = HostContext(cuda, default).ports, {"f": rtx.float32, "i": rtx.int32}
     engine = SimpleNamespace(
         device_memory_size_v2=1000,
@@ -151,7 +70,6 @@ def cuda(rtx_as_tensorrt, rtx, default, monkeypatch, tmp_path):
     ]:
         assert all(hasattr(real, name) for name in vars(stand_in) if name[0] != "_")
     monkeypatch.setattr(rtx, "Runtime", lambda logger: runtime)
-    monkeypatch.setattr(rtx_as_tensorrt.cudart, "runtime", cuda)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     return cuda
 

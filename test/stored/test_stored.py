@@ -14,7 +14,7 @@ from rat_core.formats.config import load_settings
 from rat_core.formats.datasets import open_sequences
 from rat_core.runtime.backend import CpuBackend
 from rat_core.runtime.model_file import open_model
-from rat_core.runtime.storage import load_network
+from rat_core.runtime.networks import load_network
 from rat_core.tracking.learned.associator import LearnedAssociator
 
 HERE = Path(__file__).parent

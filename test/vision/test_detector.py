@@ -100,7 +100,7 @@ def test_the_graph_is_what_its_weights_compute(ueanet_model, detector):
     import torch
 
     from rat_core.runtime.model_file import open_model
-    from rat_core.runtime.storage import load_network
+    from rat_core.runtime.networks import load_network
 
     images = torch.rand(3, 3, 96, 160, generator=torch.Generator().manual_seed(0))
     expected = load_network(open_model(ueanet_model))(images)

@@ -20,7 +20,7 @@ from rat_core.papers.ratracker.examples import recorded_examples
 from rat_core.papers.ratracker.experiments import DATA_SETS, Model, Run
 from rat_core.papers.ratracker.recipe import Recipe
 from rat_core.runtime.model_file import open_model
-from rat_core.runtime.storage import load_network
+from rat_core.runtime.networks import load_network
 from rat_core.tracking.staged.associator import StagedAssociator
 from rat_core.tracking.staged.ram import Ram
 from rat_core.tracking.tracker import Tracker

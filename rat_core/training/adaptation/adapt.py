@@ -14,7 +14,8 @@ from rat_core.models.associator import AssociatorNetwork
 from rat_core.models.network import Network
 from rat_core.progress import progress
 from rat_core.runtime.model_file import open_model
-from rat_core.runtime.storage import load_network, save_model
+from rat_core.runtime.networks import load_network
+from rat_core.runtime.storage import save_model
 from rat_core.simulation.labelled import Clip
 from rat_core.tracking.learned.associator import open_associator_model
 from rat_core.tracking.tracker import Tracker
