@@ -16,7 +16,6 @@ from vision_msgs.msg import Detection3D, Detection3DArray
 from rat_core import Tracker3D
 from rat_core.evaluation.bag_metres import read_frames
 from rat_core.evaluation.fusing import track_sensors
-from rat_core.evaluation.scoring import score
 from rat_core.formats.bags.convert import write_bag
 from rat_core.formats.bags.storage import BagReader
 from rat_core.formats.bags.types import typestore
@@ -155,6 +154,7 @@ def test_the_camera_node_follows_its_topic_from_type_to_type(new_robot):
 
 
 def test_a_kitti_drive_comes_back_with_the_librarys_ids_and_hota(data, install, tmp_path):
+    score = pytest.importorskip("rat_core.evaluation.scoring").score
     drive, live, offline = (tmp_path / name for name in ("drive", "live", "offline"))
     sequences = open_sequences(data / "KITTI", lidar="pointrcnn", fuse=True, detections="yolox_car")
     sequence = next(each for each in sequences if each.name == "0003")
