@@ -1,92 +1,150 @@
 """What each optional input and output costs in the live node, at a usual size and ten times that.
 
-    python benchmarks/node_features.py
+    python benchmarks/node_features.py [--only WORD ...]    # two minutes
 
-The figure is the CPU time of the node's whole process, DDS included, for a frame at 30 Hz.
+The figure is the CPU time of a node's whole process, DDS included, for a frame at 30 Hz. Each use
+has a process of its own, and they take turns. Then large images come well before their detections,
+as they do from a slow detector, and the node counts how many it has used.
 """
 
+import argparse
 import time
-from array import array
-from functools import partial
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from cases import messages_of
-from node_probe import TRACKER_NODE, NodeProbe, start_ros
-from rclpy.time import Time
+from node_probe import PEER_NODE, TRACKER_NODE, NodeProbe, start_ros
 from sensor_msgs.msg import CameraInfo, Image
-from tables import growth
-from worker import in_turns
+from tables import figure, growth, heading, row
+from worker import in_turns, megabytes
 
+from rat_core import Camera
+from rat_core.formats.bags.sensors import camera_info_message
 from rat_core.formats.messages.cdr import read_header
+from rat_core.formats.messages.images import write_image
 from rat_core.simulation.crowd import RATE, crowd
 from rat_tracker_ros.outputs.publishers import OUTPUTS
 
-BOXES, FRAMES, SETTLING, REPEATS = 30, 45, 15, 3
-SIZE = (1280, 720)
+BOXES, TURN = 30, 20  # frames in a turn
+HD, FULL_HD = (1280, 720), (1920, 1080)
+PAN = 4  # px a frame
+LAG = 9  # frames by which slow detections follow their image
+CAMERA = Camera([[1280, 0, 640], [0, 1280, 360], [0, 0, 1]], HD, distortion=[-0.1, 0.01, 0, 0, 0])
 MOUNTING = ("camera.height:=10.0", "camera.pitch:=0.7", "camera_motion:=false")
 
 
+def tracker(*parameters: str) -> list[str]:
+    return [*TRACKER_NODE, "--ros-args", *(word for p in parameters for word in ("-p", p)), "--"]
+
+
 class Use(NamedTuple):
-    parameters: tuple[str, ...] = ()
-    outputs: tuple[str, ...] = ()
-    has_images: bool = False
+    command: list[str]
+    output: str = ""
+    encoding: str = ""  # of the images, if there are any
 
 
 USES = {
-    "`tracks` alone": Use(),
-    "`preset: bytetrack`": Use(("preset:=bytetrack",)),
-    "With `image`": Use(has_images=True),
-    **{f"With `{topic}`": Use(MOUNTING, (topic,)) for topic in OUTPUTS if topic != "tracks"},
+    "`tracks` alone": Use(tracker()),
+    "`preset: bytetrack`": Use(tracker("preset:=bytetrack")),
+    "A plain node that only receives `image`": Use([*PEER_NODE, "receiver"], encoding="bgr8"),
+    **{f"With `image`, {name}": Use(tracker(), encoding=name) for name in ("bgr8", "rgb8")},
+    **{f"With `{topic}`": Use(tracker(*MOUNTING), topic) for topic in OUTPUTS if topic != "tracks"},
 }
 
 
-def cpu_per_frame(use: Use, count: int) -> float:
-    """In milliseconds. The crowd is scaled to fill the image."""
-    stream = crowd(count, SETTLING + FRAMES)
-    scale = np.tile(SIZE / stream[0][0].max(), 2)
-    messages = messages_of([(scale * boxes, scores, stamp) for boxes, scores, stamp in stream])
-    width, height = SIZE
-    info = CameraInfo(width=width, height=height, d=[-0.1, 0.01, 0.0, 0.0, 0.0])
-    info.k = np.array([width, 0, width / 2, 0, width, height / 2, 0, 0, 1])
-    texture = np.random.default_rng(0).integers(0, 255, (72, 128, 3), np.uint8)
-    image = Image(width=width, height=height, encoding="bgr8", step=3 * width)
-    image.data = array("B", cv2.resize(texture, SIZE).tobytes())
+class Feed:
+    """Shows a node a crowd that fills the view of a panning camera."""
 
-    settings = [word for parameter in use.parameters for word in ("-p", parameter)]
-    probe = NodeProbe([*TRACKER_NODE, "--ros-args", *settings, "--"])
-    infos = probe.node.create_publisher(CameraInfo, "camera_info", 1)
-    images = probe.node.create_publisher(Image, "image", 10)
-    received: list[bytes] = []
-    for topic in use.outputs:
-        probe.node.create_subscription(OUTPUTS[topic][0], topic, received.append, 10, raw=True)
-    with probe:
-        for number, message in enumerate(messages):
-            if number == SETTLING:
-                before = probe.cpu_seconds()
-            since = time.perf_counter()
-            if use.outputs:
-                infos.publish(info)
-            if use.has_images:
-                image.header.stamp = Time(nanoseconds=read_header(message).stamp_ns).to_msg()
-                images.publish(image)
-            received.clear()
+    def __init__(
+        self, probe: NodeProbe, use: Use, count: int, frames: int, size: tuple[int, int] = HD
+    ) -> None:
+        stream = crowd(count, frames)
+        scale = np.tile(size / stream[0][0].max(), 2)
+        self._messages = messages_of([(scale * boxes, *rest) for boxes, *rest in stream])
+        texture = np.random.default_rng(0).integers(0, 255, (72, 128, 3), np.uint8)
+        self._scenery, self._width = np.tile(cv2.resize(texture, size), (1, 2, 1)), size[0]
+        self._probe, self._use, self._frame = probe, use, 0
+        self._infos = probe.node.create_publisher(CameraInfo, "camera_info", 1)
+        self._images = probe.node.create_publisher(Image, "image", 10)
+        self._outputs: list[bytes] = []
+        if topic := use.output:
+            kind = OUTPUTS[topic][0]
+            probe.node.create_subscription(kind, topic, self._outputs.append, 10, raw=True)
+
+    def cpu_per_frame(self) -> float:
+        """In milliseconds, over the next `TURN` frames."""
+        probe, before = self._probe, self._probe.cpu_seconds()
+        for frame in range(self._frame, self._frame + TURN):
+            since, message = time.perf_counter(), self._messages[frame]
+            if self._use.output:
+                self._infos.publish(camera_info_message(read_header(message), CAMERA))
+            if self._use.encoding:
+                self._show(frame)
+            self._outputs.clear()
             probe.ask(message)
-            if use.outputs and number >= SETTLING:
-                probe.wait(lambda: received)
+            if self._use.output and self._frame:
+                probe.wait(lambda: self._outputs)
             probe.listen_until(since + 1 / RATE)
-        return 1000 * (probe.cpu_seconds() - before) / FRAMES
+        self._frame += TURN
+        return 1000 * (probe.cpu_seconds() - before) / TURN
+
+    def run_behind(self) -> None:
+        """Send every frame at its time, and its detections `LAG` frames later."""
+        probe, count, start = self._probe, len(self._messages), time.perf_counter()
+        for frame in range(count + LAG):
+            probe.listen_until(start + frame / RATE)
+            if frame < count:
+                self._show(frame)
+            if frame >= LAG:
+                probe.publisher.publish(self._messages[frame - LAG])
+
+    def _show(self, frame: int) -> None:
+        left, header = PAN * frame % self._width, read_header(self._messages[frame])
+        view = self._scenery[:, left : left + self._width]
+        self._images.publish(write_image(header, view, self._use.encoding))
+
+
+def costs(uses: dict[str, Use], count: int, turns: int) -> dict[str, float]:
+    with ExitStack() as stack:
+        jobs = {}
+        for name, use in uses.items():
+            probe = NodeProbe(use.command)
+            jobs[name] = Feed(probe, use, count, TURN * (turns + 1)).cpu_per_frame
+            stack.enter_context(probe)
+            jobs[name]()  # tracks are confirmed, and libraries loaded
+        return in_turns(jobs, turns)
+
+
+def slow_detections(seconds: float) -> None:
+    use, frames = Use(tracker(), encoding="bgr8"), round(seconds * RATE)
+    probe = NodeProbe(use.command)
+    feed = Feed(probe, use, BOXES, frames, FULL_HD)
+    with probe:
+        before = probe.cpu_seconds()
+        feed.run_behind()
+        cost = 1000 * (probe.cpu_seconds() - before) / frames
+        probe.listen_until(time.perf_counter() + 1)
+        used = f"{probe.diagnostics().get('frames_with_image', 0)} of {frames}"
+        heading("Raw images at 30 Hz", "Images used", "CPU ms a frame", "Memory (MB)")
+        title = f"1080p, detections {1000 * LAG / RATE:.0f} ms behind"
+        row(title, used, figure(cost), figure(megabytes("VmHWM", probe.process.pid)))
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", nargs="+", default=[""], help="words in the rows' titles")
+    parser.add_argument("--boxes", type=int, nargs="+", default=[BOXES, 10 * BOXES])
+    parser.add_argument("--turns", type=int, default=4, help=f"of {TURN} frames")
+    parser.add_argument("--seconds", type=float, default=10, help="of the 1080p images")
+    args = parser.parse_args()
     start_ros()
-    counts = BOXES, 10 * BOXES
-    costs = [
-        in_turns({name: partial(cpu_per_frame, use, count) for name, use in USES.items()}, REPEATS)
-        for count in counts
-    ]
-    growth(["The node's CPU ms a frame", *(f"{count} boxes" for count in counts)], *costs)
+    if uses := {name: use for name, use in USES.items() if any(w in name for w in args.only)}:
+        titles = ["The node's CPU ms a frame", *(f"{count} boxes" for count in args.boxes)]
+        growth(titles, *(costs(uses, count, args.turns) for count in args.boxes))
+    if any(word in "1080p" for word in args.only):
+        slow_detections(args.seconds)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from functools import partial
 
 import numpy as np
 import rclpy
-from node_probe import DEPTH, NodeProbe, start_ros
+from node_probe import DEPTH, FUSION_NODE, NodeProbe, start_ros
 from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
 from rclpy.utilities import remove_ros_args
@@ -38,7 +38,6 @@ from rat_core.formats.messages.cdr import Header, read_header, write_detections
 from rat_core.formats.messages.geometry import Transform, write_transforms
 from rat_core.geometry.poses import level_camera, pose_matrix
 
-FUSION_NODE = [sys.executable, "-m", "rat_tracker_ros.fusion_node"]
 TOPICS = Detection3DArray, "detections_3d", "tracks_3d"
 CAMERA = Camera(np.array([[900.0, 0, 640], [0, 900, 360], [0, 0, 1]]), (1280, 720))
 CAMERAS, SPEED, START = 6, 10.0, 1000.0  # m/s, s
@@ -141,7 +140,7 @@ def hold_rig(count: int, seconds: float, with_points: bool) -> list[str]:
     """How many detections were sent and answered, the delays in ms, and the share of one core."""
     messages = rig_messages(count, seconds)
     names = ["detections_3d", *(f"camera{number}/detections" for number in range(CAMERAS))]
-    command = [*FUSION_NODE, "--ros-args", "-p", f"sensors:=[{','.join(names)}]", "-r", "/tf:=tf"]
+    command = [*FUSION_NODE, "--ros-args", "-p", f"sensors:=[{','.join(names)}]"]
     kinds = {"tf": TFMessage, "camera_info": CameraInfo, "detections": Detection2DArray}
     with NodeProbe(command, *TOPICS) as probe:
         for thread in os.listdir(f"/proc/{probe.process.pid}/task"):

@@ -1,139 +1,93 @@
 """Message in to message out over DDS, beside a plain typed rclpy node around pyxtrackers.
 
-    python benchmarks/node_latency.py .venv-peers
+    python benchmarks/node_latency.py .venv-peers    # two minutes
 
-Each node runs in its own process. The probe sends and receives serialised bytes, so its own
-share is the same for all. Delays are in milliseconds. Also measured: start-up, memory, idle CPU.
+Each node runs in its own process, and they take turns. The probe sends and receives serialised
+bytes, so its own share is the same for all. Delays are in milliseconds. Also measured: start-up,
+memory, idle CPU.
 """
 
 import argparse
-import sys
 import time
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import rclpy
-from contenders import PYX_SETTINGS
-from node_probe import TRACKER_NODE, NodeProbe, start_ros
-from rclpy.executors import ExternalShutdownException
-from rclpy.node import Node
-from rclpy.utilities import remove_ros_args
+from cases import messages_of
+from node_probe import PEER_NODE, TRACKER_NODE, NodeProbe, start_ros
 from tables import figure, heading, row
-from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
-from worker import in_turns, megabytes
+from worker import megabytes
 
-IDLE = 2.0  # seconds
+from rat_core.simulation.crowd import RATE, crowd
+
+IDLE = 4.0  # seconds
+TURN = 30  # frames at each pace
 PRESETS, PEER = ("default", "bytetrack"), "Typed rclpy + pyxtrackers"
 DELAYS = ("p50", "p99", "Back to back, p50", "Back to back, p99")
 FIGURES = (*DELAYS, "First frame", "Idle CPU (%)", "Ready (s)", "Memory (MB)")
 
 
-def peer_node() -> Node:
-    """The node that one would write in an afternoon."""
-    from pyxtrackers import BYTETracker
-
-    node, tracker = Node("peer"), BYTETracker(**PYX_SETTINGS)
-    publisher = node.create_publisher(Detection2DArray, "tracks", 10)
-
-    def track(message: Detection2DArray) -> None:
-        rows = []
-        for detection in message.detections:
-            box, score = detection.bbox, detection.results[0].hypothesis.score
-            x, y, dx, dy = (
-                box.center.position.x,
-                box.center.position.y,
-                box.size_x / 2,
-                box.size_y / 2,
-            )
-            rows.append((x - dx, y - dy, x + dx, y + dy, score))
-        answer = Detection2DArray(header=message.header)
-        for x1, y1, x2, y2, track_id in tracker.update(np.array(rows)).tolist():
-            out = Detection2D(header=message.header, id=str(int(track_id)))
-            out.results = [ObjectHypothesisWithPose()]
-            out.bbox.center.position.x, out.bbox.center.position.y = (x1 + x2) / 2, (y1 + y2) / 2
-            out.bbox.size_x, out.bbox.size_y = x2 - x1, y2 - y1
-            answer.detections.append(out)
-        publisher.publish(answer)
-
-    node.create_subscription(Detection2DArray, "detections", track, 10)
-    return node
-
-
-def echo_node() -> Node:
-    """What DDS and rclpy cost before any work is done."""
-    node = Node("echo")
-    publisher = node.create_publisher(Detection2DArray, "tracks", 10)
-    node.create_subscription(Detection2DArray, "detections", publisher.publish, 10, raw=True)
-    return node
-
-
-def measure(command: list[str], messages: list[bytes], rate: float) -> list[float]:
-    """The `FIGURES`, from the first half of the messages at that rate and the rest back to back."""
-
-    def delay(message: bytes, period: float) -> float:
+def delays(probe: NodeProbe, messages: Iterator[bytes], period: float) -> list[float]:
+    """Those of the next `TURN` messages, sent `period` seconds apart."""
+    found = []
+    for message in islice(messages, TURN):
         since = time.perf_counter()
-        came, _ = probe.ask(message)
+        found.append(1000 * (probe.ask(message)[0] - since))
         time.sleep(max(since + period - time.perf_counter(), 0))
-        return 1000 * (came - since)
+    return found
 
-    half = len(messages) // 2
-    with NodeProbe(command) as probe:
-        paced = [delay(message, 1 / rate) for message in messages[:half]]
-        hurried = [delay(message, 0) for message in messages[half:]]
-        busy = probe.cpu_seconds()
+
+def measure(commands: dict[str, list[str]], count: int, turns: int) -> dict[str, np.ndarray]:
+    """Each node's `FIGURES`."""
+    messages = messages_of(crowd(count, 2 * TURN * turns))
+    with ExitStack() as stack:
+        probes = [stack.enter_context(NodeProbe(command)) for command in commands.values()]
+        feeds = [(probe, iter(messages)) for probe in probes]
+        found = np.concatenate(
+            [
+                [[delays(*feed, period) for period in (1 / RATE, 0)] for feed in feeds]
+                for _ in range(turns)
+            ],
+            axis=2,
+        )
+        busy = [probe.cpu_seconds() for probe in probes]
         time.sleep(IDLE)
-        return [
-            *np.percentile([paced, hurried], [50, 99], axis=1).T.flat,
-            paced[0],
-            100 * (probe.cpu_seconds() - busy) / IDLE,
-            probe.ready,
-            megabytes("VmHWM", probe.process.pid),
-        ]
-
-
-def compare(counts: list[int], frames: int, repeats: int, peers: Path) -> None:
-    from cases import messages_of  # here, so that the peer's node does not load Numba
-
-    from rat_core.simulation.crowd import RATE, crowd
-
-    (packages,) = peers.glob("lib/*/site-packages")
-    nodes = {
-        **{f"`{name}`": [*TRACKER_NODE, "--ros-args", "-p", f"preset:={name}"] for name in PRESETS},
-        PEER: [sys.executable, __file__, str(packages), "--node", "peer"],
-        "Echo": [sys.executable, __file__, str(packages), "--node", "echo"],
-    }
-    jobs = {
-        (count, name): partial(measure, command, messages_of(crowd(count, 2 * frames)), RATE)
-        for count in counts
-        for name, command in nodes.items()
-    }
-    results = in_turns(jobs, repeats)
-    heading("Boxes", "Node", *FIGURES)
-    for key, figures in results.items():
-        row(*key, *map(figure, figures))
-    heading("Boxes", "Times faster than the peer", *DELAYS)
-    for (count, name), figures in results.items():
-        if name != PEER:
-            row(count, name, *map(figure, (results[count, PEER] / figures)[: len(DELAYS)]))
+        return {
+            name: np.r_[
+                np.percentile(own, [50, 99], axis=1).T.flat,
+                own[0, 0],
+                100 * (probe.cpu_seconds() - before) / IDLE,
+                probe.ready,
+                megabytes("VmHWM", probe.process.pid),
+            ]
+            for name, probe, own, before in zip(commands, probes, found, busy, strict=True)
+        }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("peers", type=Path, help="the peers' virtual environment")
     parser.add_argument("--boxes", type=int, nargs="+", default=[30, 200])
-    parser.add_argument("--frames", type=int, default=300, help="at each pace")
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--node", choices=["peer", "echo"], help=argparse.SUPPRESS)
-    args = parser.parse_args(remove_ros_args()[1:])
+    parser.add_argument("--turns", type=int, default=10, help=f"of {TURN} frames at each pace")
+    args = parser.parse_args()
     start_ros()
-    if args.node:
-        sys.path.append(str(args.peers))  # last, as only pyxtrackers is to come from there
-        with suppress(KeyboardInterrupt, ExternalShutdownException):
-            rclpy.spin(peer_node() if args.node == "peer" else echo_node())
-    else:
-        compare(args.boxes, args.frames, args.repeats, args.peers)
+    (packages,) = args.peers.glob("lib/*/site-packages")
+    nodes = {
+        **{f"`{name}`": [*TRACKER_NODE, "--ros-args", "-p", f"preset:={name}"] for name in PRESETS},
+        PEER: [*PEER_NODE, "typed", str(packages)],
+        "Echo": [*PEER_NODE, "echo"],
+    }
+    results = {count: measure(nodes, count, args.turns) for count in args.boxes}
+    heading("Boxes", "Node", *FIGURES)
+    for count, own in results.items():
+        for name, figures in own.items():
+            row(count, name, *map(figure, figures))
+    heading("Boxes", "Times faster than the peer", *DELAYS)
+    for count, own in results.items():
+        for name in (name for name in own if name != PEER):
+            row(count, name, *map(figure, (own[PEER] / own[name])[: len(DELAYS)]))
 
 
 if __name__ == "__main__":

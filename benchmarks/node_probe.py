@@ -6,17 +6,22 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from vision_msgs.msg import Detection2DArray
 
 TRACKER_NODE = [sys.executable, "-m", "rat_tracker_ros.tracker_node"]
+FUSION_NODE = [sys.executable, "-m", "rat_tracker_ros.fusion_node"]
+PEER_NODE = [sys.executable, str(Path(__file__).with_name("node_peers.py"))]
 SETTLE = 1.0  # seconds for discovery to finish at both ends
 TIMEOUT = 300.0  # seconds; a first start compiles the kernels
 DEPTH = 1000  # messages
+LEVELS = ("OK", "WARN", "ERROR")
 
 
 def start_ros() -> None:
@@ -41,6 +46,8 @@ class NodeProbe:
 
     def __enter__(self) -> "NodeProbe":
         arguments = ["--ros-args", "-r", f"__ns:={self.node.get_namespace()}"]
+        for topic in ("tf", "tf_static", "diagnostics"):
+            arguments += ["-r", f"/{topic}:={topic}"]
         started = time.perf_counter()
         self.process = subprocess.Popen([*self._command, *arguments, "--log-level", "fatal"])
         self.wait(self.publisher.get_subscription_count, 0.01)
@@ -50,6 +57,9 @@ class NodeProbe:
 
     def __exit__(self, *error: object) -> None:
         self.process.terminate()
+        with suppress(subprocess.TimeoutExpired):  # a plain rclpy node can hang as it shuts down
+            self.process.wait(5)
+        self.process.kill()
         self.process.wait()
         self.node.destroy_node()
 
@@ -71,9 +81,19 @@ class NodeProbe:
             self._executor.spin_once(timeout_sec=left)
 
     def restart_publisher(self) -> None:
-        self.node.destroy_publisher(self.publisher)
-        self.publisher = self.node.create_publisher(Detection2DArray, "detections", DEPTH)
+        self.node.destroy_publisher(old := self.publisher)
+        self.publisher = self.node.create_publisher(old.msg_type, old.topic, DEPTH)
         self.wait(self.publisher.get_subscription_count, 0.01)
+
+    def diagnostics(self) -> dict[str, str]:
+        """The values of the node's next status, with its "level" and "message"."""
+        reports: list[DiagnosticArray] = []
+        listener = self.node.create_subscription(DiagnosticArray, "diagnostics", reports.append, 1)
+        self.wait(lambda: reports)
+        self.node.destroy_subscription(listener)
+        status = reports[0].status[0]
+        values = {pair.key: pair.value for pair in status.values}
+        return values | {"level": LEVELS[ord(status.level)], "message": status.message}
 
     def cpu_seconds(self) -> float:
         threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
