@@ -1,7 +1,9 @@
 """Running a node as a program: logging, signals and exit codes."""
 
+import ctypes
 import gc
 import logging
+import os
 import signal
 import sys
 import traceback
@@ -9,10 +11,13 @@ from collections.abc import Callable
 from typing import Any
 
 import rclpy
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.logging import get_logger
 
 from rat_core.errors import InputError
+from rat_tracker_ros.executor import MessageExecutor
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+LARGEST_REUSED = 32 * 2**20  # bytes, the most that glibc allows; a 4K image has 25 MB
 
 
 class _ToRosLog(logging.Handler):
@@ -44,13 +49,13 @@ def run(name: str, work: Callable[[], None]) -> bool:
 
 def serve(node: Any) -> None:
     """Spin a node that has `diagnostics`, and outlive whatever its callbacks raise."""
-    executor = SingleThreadedExecutor()
-    executor.add_node(node)
+    executor = MessageExecutor(node)
+    _prepare_for_images()
     gc.freeze()  # a full collection over Numba's objects would stall a frame
     try:
         while rclpy.ok() and not _interrupted():
             try:
-                executor.spin_once()
+                executor.spin_ready()
             except Exception as error:
                 # rclpy also raises here for an undecodable message or an invalid transition.
                 # Numba turns an interrupt that lands inside it into a SystemError.
@@ -61,6 +66,16 @@ def serve(node: Any) -> None:
                     node.get_logger().error(traceback.format_exc(), throttle_duration_sec=60)
     finally:
         node.destroy_node()
+
+
+def _prepare_for_images() -> None:
+    # By default each image's memory goes back to the system, and clearing new pages for the next
+    # takes longer than tracking it does.
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_THRESHOLD, LARGEST_REUSED)
+    libc.mallopt(M_TRIM_THRESHOLD, 2 * LARGEST_REUSED)
+    # On images as small as the tracker's, OpenCV's threads spend more on waiting than on work.
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
 
 
 def _on_signals(handler: Callable[..., None]) -> None:

@@ -18,6 +18,7 @@ try:
 except ImportError:  # Humble
     from rclpy.qos_event import PublisherEventCallbacks, SubscriptionEventCallbacks
 
+HASHED_BYTES = 2**16  # of a message, its stamp among them; a whole image would take milliseconds
 OVERRIDABLE = QoSOverridingOptions(
     (
         QoSPolicyKind.HISTORY,
@@ -167,9 +168,9 @@ class AnyQosSubscription:
 
     def _deliver(self, reader: int, data: bytes) -> None:
         if len(self._readers) == 2:  # a reliable publisher reaches both
-            twin = (1 - reader, hash(data))
-            if twin in self._unpaired:
+            digest = hash((len(data), data[:HASHED_BYTES]))
+            if (twin := (1 - reader, digest)) in self._unpaired:
                 self._unpaired.remove(twin)
                 return
-            self._unpaired.append((reader, hash(data)))
+            self._unpaired.append((reader, digest))
         self._receive(data)
