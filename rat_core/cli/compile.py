@@ -50,16 +50,10 @@ def _camera() -> None:
 
 
 def _metres() -> None:
-    import numpy as np
-
-    from rat_core.formats.messages.cdr import Header
-    from rat_core.formats.messages.obstacles import Obstacles
-    from rat_core.stream.pipeline import METRIC_WRITERS
+    from rat_core.stream.pipeline import warm_up_metric
     from rat_core.tracking.tracker3d import Tracker3D
 
-    obstacles = Obstacles(Header(0), Tracker3D(backend="cpu").predict(0), np.zeros(0, int))
-    for write in METRIC_WRITERS.values():
-        write(obstacles)
+    warm_up_metric(Tracker3D(backend="cpu"))
 
 
 def _presets() -> None:

@@ -14,6 +14,17 @@ LENS_COEFFICIENTS = {"plumb_bob": 8, "rational_polynomial": 14, "equidistant": 4
 ROUND_TRIP_TOLERANCE = 0.5  # pixels
 FAR_OUTSIDE = 0.25  # of the image; the principal point of a cropped one may lie outside it
 _WIDEST = (-10.0, -10.0, 10.0, 10.0)  # stands in for the border of a lens that sees 180 degrees
+# From a box to x and y of the middles of its left, top, right and bottom edges, and back.
+_EDGE_MIDDLES = np.array(
+    [
+        [1, 0, 0.5, 0, 0, 0, 0.5, 0],
+        [0, 0.5, 0, 1, 0, 0.5, 0, 0],
+        [0, 0, 0.5, 0, 1, 0, 0.5, 0],
+        [0, 0.5, 0, 0, 0, 0.5, 0, 1],
+    ]
+)
+_EDGES = np.array([0, 3, 4, 7])
+_IDENTITY, _ZERO = np.eye(3), np.zeros(3)
 _SHAPES = {"matrix": (3, 3), "distortion": (-1,), "rectification": (3, 3), "centre": (3,)}
 
 
@@ -77,7 +88,7 @@ class Camera:
         rays = np.ones((len(pixels), 3))
         rays[:, :2] = (pixels - (cx, cy)) / (fx, fy)
         if len(pixels) and self._distorts:
-            rays[:, :2] = self._undistort(rays[:, :2], ROUND_TRIP_TOLERANCE / fx)
+            rays[:, :2] = self._undistort(rays[:, :2])
         rays /= np.linalg.norm(rays, axis=1, keepdims=True)
         return rays @ self.rectification
 
@@ -97,11 +108,10 @@ class Camera:
         if not (len(boxes) and self._distorts):
             return ideal
         # An object touches each edge of its box near the middle.
-        points = np.repeat((ideal[:, None, :2] + ideal[:, None, 2:]) / 2, 4, axis=1)
-        edges, axes = [0, 1, 2, 3], [0, 1, 0, 1]
-        points[:, edges, axes] = ideal
-        points = self._undistort(points, ROUND_TRIP_TOLERANCE * scale[0]).reshape(-1, 4, 2)
-        return np.ascontiguousarray(points[:, edges, axes])
+        with np.errstate(invalid="ignore"):
+            middles = ideal @ _EDGE_MIDDLES
+        points = self._undistort(middles)
+        return points.reshape(-1, 8).take(_EDGES, axis=1)
 
     def size_fault(self, boxes: np.ndarray) -> str | None:
         """Why the image size cannot be right for the matrix or for pixel boxes (N, 4), or None."""
@@ -138,7 +148,7 @@ class Camera:
     def _distorts(self) -> bool:
         return bool(self.distortion.any()) or self.lens == "equidistant"
 
-    @property
+    @cached_property
     def _coefficients(self) -> np.ndarray:
         coefficients = np.zeros(LENS_COEFFICIENTS[self.lens])
         given = self.distortion[: len(coefficients)]
@@ -148,27 +158,41 @@ class Camera:
     def _distort(self, ideal: np.ndarray) -> np.ndarray:
         import cv2  # slow to load, and an ideal lens does without it
 
-        identity, zero = np.eye(3), np.zeros(3)
         if self.lens == "equidistant":
-            return cv2.fisheye.distortPoints(ideal, identity, self._coefficients)
-        rays = np.dstack([ideal, np.ones((len(ideal), 1))])
-        return cv2.projectPoints(rays, zero, zero, identity, self._coefficients)[0]
+            return cv2.fisheye.distortPoints(ideal, _IDENTITY, self._coefficients)
+        rays = np.ones((len(ideal), 1, 3))
+        rays[:, :, :2] = ideal
+        return cv2.projectPoints(rays, _ZERO, _ZERO, _IDENTITY, self._coefficients)[0]
 
-    def _undistort(self, points: np.ndarray, tolerance: float) -> np.ndarray:
+    def _undistort(self, points: np.ndarray) -> np.ndarray:
+        """Ideal points (N, 2) for distorted ones; NaN where the lens model has none."""
+        distorted = np.ascontiguousarray(points).reshape(-1, 1, 2)
+        ideal = self._invert(distorted)
+        if (abs(distorted) <= self._invertible).all():  # checking takes longer than inverting
+            return ideal[:, 0]
+        return np.where(self._have_converged(ideal, distorted), ideal[:, 0], np.nan)
+
+    @cached_property
+    def _invertible(self) -> np.ndarray:
+        """How far along x and y the distorted points reach that are known to have ideal ones."""
+        reach = 1.2 * abs(self.matrix[:2, 2] / self.matrix.diagonal()[:2])  # beyond the border
+        grid = reach * np.mgrid[-1:1:15j, -1:1:15j].T.reshape(-1, 1, 2)
+        return reach * self._have_converged(self._invert(grid), grid).all()
+
+    def _have_converged(self, ideal: np.ndarray, distorted: np.ndarray) -> np.ndarray:
+        misses = np.abs(self._distort(ideal) - distorted).max(axis=2)
+        return misses < ROUND_TRIP_TOLERANCE / self.matrix[0, 0]
+
+    def _invert(self, distorted: np.ndarray) -> np.ndarray:
         import cv2
 
-        identity = np.eye(3)
-        distorted = np.ascontiguousarray(points).reshape(-1, 1, 2)
         if self.lens == "equidistant":
-            ideal = cv2.fisheye.undistortPoints(distorted, identity, self._coefficients)
-        else:
-            # The default of five iterations is pixels off in the corners of a wide lens.
-            until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-7)
-            ideal = cv2.undistortPointsIter(
-                distorted, identity, self._coefficients, identity, identity, until
-            )
-        converged = np.abs(self._distort(ideal) - distorted).max(axis=2) < tolerance
-        return np.where(converged, ideal[:, 0], np.nan)
+            return cv2.fisheye.undistortPoints(distorted, _IDENTITY, self._coefficients)
+        # The default of five iterations is pixels off in the corners of a wide lens.
+        until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-7)
+        return cv2.undistortPointsIter(
+            distorted, _IDENTITY, self._coefficients, _IDENTITY, _IDENTITY, until
+        )
 
 
 def _checked_array(values: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:

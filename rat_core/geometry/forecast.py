@@ -1,8 +1,11 @@
 """Where boxes in metres will be, and when they would touch the vehicle."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+
+from rat_core.kernels import borrowing_kernel
 
 PATH_STEP = 0.5  # s, at most
 TURN_TIME = 2.0  # s in which a turn eases off
@@ -37,19 +40,41 @@ def predicted_paths(
 ) -> Paths:
     """Paths at a steady speed for `horizon` seconds. The arrays are those of `Tracks3D`."""
     steps = max(int(np.ceil(horizon / PATH_STEP)), 1)
-    step = horizon / steps
-    times = step * np.arange(1, steps + 1)
-    rates = (turn_rates * (boxes[:, 3] > LONG_BOX * boxes[:, 4]))[:, None]
-    midway, turned = (
-        rates * TURN_TIME * -np.expm1(-t / TURN_TIME) for t in (times - step / 2, times)
-    )
-    moves = step * (velocities[:, :1] + 1j * velocities[:, 1:2]) * np.exp(1j * midway)
-    travel = moves.cumsum(axis=1)
-    places = boxes[:, None, (0, 1, 6)] + np.dstack([travel.real, travel.imag, turned])
+    times, shape = horizon / steps * np.arange(1, steps + 1), (len(boxes), steps)
+    paths = Paths(times, np.empty((*shape, 3)), np.empty((*shape, 2, 2)))
+    _follow_paths(boxes, velocities, turn_rates, covariances, *paths)
+    return paths
 
-    motion = np.eye(2, 6) + times[:, None, None] * np.eye(2, 6, 3)
-    noise = ACCELERATION_NOISE**2 * times[:, None, None] ** 3 / 3 * np.eye(2)
-    return Paths(times, places, motion @ covariances[:, None] @ motion.transpose(0, 2, 1) + noise)
+
+@borrowing_kernel
+def _follow_paths(
+    boxes: np.ndarray,
+    velocities: np.ndarray,
+    turn_rates: np.ndarray,
+    covariances: np.ndarray,
+    times: np.ndarray,
+    places: np.ndarray,
+    spreads: np.ndarray,
+) -> None:
+    step = times[0]
+    for row in range(len(boxes)):
+        x, y, vx, vy = boxes[row, 0], boxes[row, 1], velocities[row, 0], velocities[row, 1]
+        whole_turn = turn_rates[row] * TURN_TIME * (boxes[row, 3] > LONG_BOX * boxes[row, 4])
+        for index in range(len(times)):
+            t = times[index]
+            midway = whole_turn * (1 - math.exp((step / 2 - t) / TURN_TIME))
+            x += step * (vx * math.cos(midway) - vy * math.sin(midway))
+            y += step * (vx * math.sin(midway) + vy * math.cos(midway))
+            places[row, index, 0], places[row, index, 1] = x, y
+            places[row, index, 2] = boxes[row, 6] + whole_turn * (1 - math.exp(-t / TURN_TIME))
+            for i in range(2):
+                for j in range(2):
+                    spreads[row, index, i, j] = (
+                        covariances[row, i, j]
+                        + t * (covariances[row, i, 3 + j] + covariances[row, 3 + i, j])
+                        + t * t * covariances[row, 3 + i, 3 + j]
+                        + (i == j) * ACCELERATION_NOISE**2 * t * t * t / 3
+                    )
 
 
 def times_to_collision(
@@ -64,18 +89,34 @@ def times_to_collision(
         velocities: (N, 2) or (N, 3) m/s.
         vehicle: In the same frame.
     """
-    if vehicle is None:
-        return np.full(len(boxes), np.nan)
-    # Two rectangles touch while they overlap along each of their four axes.
-    yaws = np.column_stack([boxes[:, 6], np.full(len(boxes), vehicle.yaw)])
-    angles = yaws.repeat(2, axis=1) + np.array([0, np.pi / 2, 0, np.pi / 2])
-    axes = np.dstack([np.cos(angles), np.sin(angles)])
-    sides = np.column_stack([boxes[:, 3:5], np.tile(vehicle.size, (len(boxes), 1))])
-    sides[:, 3] += 2 * vehicle.spread * np.hypot(*(boxes[:, :2] - vehicle.centre).T)
-    reach = (abs(axes @ axes.transpose(0, 2, 1)) @ sides[:, :, None])[:, :, 0] / 2
-    offset = (axes @ (boxes[:, :2] - vehicle.centre)[:, :, None])[:, :, 0]
-    speed = (axes @ (velocities[:, :2] - vehicle.velocity)[:, :, None])[:, :, 0]
-    speed[speed == 0] = 1e-12
-    ends = (-offset - reach) / speed, (-offset + reach) / speed
-    first, last = np.minimum(*ends).max(axis=1, initial=0), np.maximum(*ends).min(axis=1)
-    return np.where((first <= last) & (first < 1e6), first, np.inf)
+    times = np.full(len(boxes), np.nan)
+    if vehicle is not None:
+        own = np.array([*vehicle.centre, *vehicle.size, vehicle.yaw, *vehicle.velocity], float)
+        _find_contacts(boxes, velocities, own, float(vehicle.spread), times)
+    return times
+
+
+@borrowing_kernel
+def _find_contacts(
+    boxes: np.ndarray, velocities: np.ndarray, own: np.ndarray, spread: float, times: np.ndarray
+) -> None:
+    """Two rectangles touch while they overlap along each of their four axes."""
+    x, y, length, width, yaw, own_vx, own_vy = own
+    for row in range(len(boxes)):
+        dx, dy, heading = boxes[row, 0] - x, boxes[row, 1] - y, boxes[row, 6]
+        vx, vy = velocities[row, 0] - own_vx, velocities[row, 1] - own_vy
+        first, last, wide = 0.0, 1e6, width + 2 * spread * math.hypot(dx, dy)
+        for axis in (heading, heading + math.pi / 2, yaw, yaw + math.pi / 2):
+            reach = _half_extent(boxes[row, 3], boxes[row, 4], heading - axis)
+            reach += _half_extent(length, wide, yaw - axis)
+            cos, sin = math.cos(axis), math.sin(axis)
+            offset, speed = cos * dx + sin * dy, (cos * vx + sin * vy) or 1e-12
+            ends = (-offset - reach) / speed, (-offset + reach) / speed
+            first, last = max(first, min(ends[0], ends[1])), min(last, max(ends[0], ends[1]))
+        times[row] = first if first <= last else math.inf
+
+
+@borrowing_kernel
+def _half_extent(length: float, width: float, angle: float) -> float:
+    """Of a rectangle, along an axis at this angle to its length."""
+    return (length * abs(math.cos(angle)) + width * abs(math.sin(angle))) / 2

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rat_core.kernels import Record, borrowing_kernel, kernel
+from rat_core.kernels import Record, Table, borrowing_kernel, kernel
 
 # A step is a jump if it departs from steady motion by more than noise and acceleration explain.
 POSITION_NOISE, MAX_ACCELERATION, MAX_SPEED = 0.3, 10.0, 70.0  # m, m/s^2, m/s
@@ -20,6 +20,32 @@ MOTION = np.dtype(
         ("turn_rate", "f8"),  # about z
     ]
 )
+
+
+class LeapDetector:
+    """Follows a sensor's poses, and tells when one lies over `distance` m from where it can be."""
+
+    def __init__(self, distance: float) -> None:
+        self._distance, self._motion, self._has_leapt = distance, np.zeros(1, MOTION), False
+
+    def update(self, pose: np.ndarray, stamp: float) -> bool:
+        """Take the next pose (4, 4). True if it is a leap."""
+        self._has_leapt = _take(self._motion, pose, stamp, self._distance, self._has_leapt)
+        return self._has_leapt
+
+
+@kernel
+def _take(motions: Table, pose: np.ndarray, stamp: float, distance: float, had_leapt: bool) -> bool:
+    motion = motions[0]
+    if stamp <= motion.stamp:
+        motion.poses = 0
+    if is_steady(motion, pose, stamp) or _misses(motion, pose, stamp - motion.stamp)[0] <= distance:
+        follow(motion, pose, stamp)
+        return False
+    _place(motion, pose, stamp)
+    if had_leapt:  # twice in a row: its speed may be what was wrong, so that is measured anew
+        motion.poses = 1
+    return True
 
 
 @kernel

@@ -7,6 +7,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -19,19 +20,13 @@ MIN_BASELINE = 0.02  # seconds between the two samples that are extrapolated
 HOLD_PERIODS = 2.5  # a link that repeats one pose, as a mount does, holds for this many periods
 FIRST_PERIOD = 0.5  # seconds: the period assumed of a link that has only one sample
 
-# A step of the odometry is a jump if it departs from steady motion by more than noise and
-# acceleration explain. Each pair is for translation (m) and rotation (rad).
-JUMP_NOISE = np.array([0.3, 0.05])
-MAX_ACCELERATION = np.array([10.0, 10.0])  # per second squared
-MAX_SPEED = np.array([70.0, 4.0])  # per second
-
 Sample = Sequence[float]  # translation, then an x, y, z, w quaternion
 
 
 def pose_matrix(translation: Any, quaternion: Any) -> np.ndarray:
     """The pose of a translation (3,) and an x, y, z, w quaternion (4,) of any length."""
-    rows = zip(rotation_rows(*quaternion), translation, strict=True)
-    return np.array([*((*row, shift) for row, shift in rows), (0, 0, 0, 1)], float)
+    (first, second, third), (x, y, z) = rotation_rows(*quaternion), translation
+    return np.array((*first, x, *second, y, *third, z, 0.0, 0.0, 0.0, 1.0), float).reshape(4, 4)
 
 
 def rotation_rows(x: Any, y: Any, z: Any, w: Any) -> tuple[tuple[Any, ...], ...]:
@@ -61,14 +56,15 @@ def level_camera(height: float) -> np.ndarray:
 
 def _interpolate(first: Sample, second: Sample, share: float) -> np.ndarray:
     """The pose `share` of the way from one sample to another, or beyond, turning the short way."""
-    lengths = math.hypot(*first[3:]), math.hypot(*second[3:])
-    cos = sum(a * b for a, b in zip(first[3:], second[3:], strict=True)) / math.prod(lengths)
+    (x, y, z, *turn), (to_x, to_y, to_z, *to_turn) = first, second
+    lengths = math.hypot(*turn), math.hypot(*to_turn)
+    cos = sum(map(mul, turn, to_turn)) / (lengths[0] * lengths[1])
     angle = max(math.acos(min(abs(cos), 1.0)), 1e-9)
     start = math.sin((1 - share) * angle) / lengths[0] * math.copysign(1, cos)
     end = math.sin(share * angle) / lengths[1]
     return pose_matrix(
-        [a + share * (b - a) for a, b in zip(first[:3], second[:3], strict=True)],
-        [start * a + end * b for a, b in zip(first[3:], second[3:], strict=True)],
+        (x + share * (to_x - x), y + share * (to_y - y), z + share * (to_z - z)),
+        [start * a + end * b for a, b in zip(turn, to_turn, strict=True)],
     )
 
 
@@ -121,7 +117,10 @@ class _StaticLink:
     pose: np.ndarray
 
     def parent_from_child(self, stamp: float) -> np.ndarray:
-        return self.pose
+        return self.pose.copy()
+
+
+_Link = _MovingLink | _StaticLink
 
 
 class PoseTree:
@@ -154,10 +153,7 @@ class PoseTree:
 
     def ancestry(self, frame: str, stamp: float | None = None) -> list[str]:
         """The frame, its parent and so on, by the links that hold at `stamp`, or at any time."""
-        frames = [frame]
-        while (link := self._link(frames[-1], stamp)) and link.parent not in frames:
-            frames.append(link.parent)
-        return frames
+        return self._chain(frame, stamp)[0]
 
     def connected(self, first: str, second: str) -> bool:
         """Whether links join the two frames, however old they are."""
@@ -165,58 +161,33 @@ class PoseTree:
 
     def lookup(self, target: str, source: str, stamp: float) -> np.ndarray | None:
         """`target_from_source` at `stamp` seconds, or None if a link on the way is unknown then."""
-        targets, sources = self.ancestry(target, stamp), self.ancestry(source, stamp)
+        sources, up = self._chain(source, stamp)
+        if target in sources:
+            return _compose(up[: sources.index(target)], stamp)
+        targets, down = self._chain(target, stamp)
         common = next((frame for frame in sources if frame in targets), None)
         if common is None:
             return None
-        pose = self._compose(sources[: sources.index(common)], stamp)
-        if common == target:
-            return pose
-        return np.linalg.inv(self._compose(targets[: targets.index(common)], stamp)) @ pose
+        common_from_target = _compose(down[: targets.index(common)], stamp)
+        return np.linalg.inv(common_from_target) @ _compose(up[: sources.index(common)], stamp)
 
-    def _link(self, child: str, stamp: float | None) -> _MovingLink | _StaticLink | None:
+    def _chain(self, frame: str, stamp: float | None) -> tuple[list[str], list[_Link]]:
+        """The `ancestry`, and the link from each of those frames to the next."""
+        frames, links = [frame], []
+        while (link := self._link(frames[-1], stamp)) and link.parent not in frames:
+            frames.append(link.parent)
+            links.append(link)
+        return frames, links
+
+    def _link(self, child: str, stamp: float | None) -> _Link | None:
         moving, static = self._moving.get(child), self._static.get(child)
         if stamp is None:
             return static or moving
         return moving if moving and moving.covers(stamp) else static
 
-    def _compose(self, children: list[str], stamp: float) -> np.ndarray:
-        pose = np.eye(4)
-        for link in filter(None, (self._link(child, stamp) for child in children)):
-            pose = link.parent_from_child(stamp) @ pose
-        return pose
 
-
-class JumpDetector:
-    """Tells a jump of the odometry, or one wild sample, from the vehicle's own motion."""
-
-    def __init__(self) -> None:
-        self._last: tuple[float, np.ndarray] | None = None  # stamp, pose
-        # Each is a pose's departure from the identity per second, in the vehicle's frame.
-        self._rate: np.ndarray | None = None  # of the last step that was motion
-        self._jump_rate: np.ndarray | None = None  # of the last step, if it was a jump
-
-    def update(self, fixed_from_vehicle: np.ndarray, stamp: float) -> np.ndarray | None:
-        """Take the next pose. Returns `new_from_old` for the fixed frame if that has jumped."""
-        last, self._last = self._last, (stamp, fixed_from_vehicle)
-        if last is None or stamp <= last[0]:
-            return None
-        elapsed = stamp - last[0]
-        step = np.linalg.solve(last[1], fixed_from_vehicle) - np.eye(4)
-        tolerance = JUMP_NOISE + MAX_ACCELERATION * elapsed**2
-        # Two like steps in a row are motion, or a wrong rate would make every step a jump.
-        rates = [rate for rate in (self._rate, self._jump_rate) if rate is not None]
-        is_steady = any((_size(step - rate * elapsed) <= tolerance).all() for rate in rates)
-        if (is_steady or not rates) and (_size(step) <= JUMP_NOISE + MAX_SPEED * elapsed).all():
-            self._rate, self._jump_rate = step / elapsed, None
-            return None
-        self._jump_rate = step / elapsed
-        expected = np.eye(4)
-        if self._rate is not None:
-            expected[:3, 3] = self._rate[:3, 3] * elapsed
-        return fixed_from_vehicle @ np.linalg.inv(last[1] @ expected)
-
-
-def _size(difference: np.ndarray) -> np.ndarray:
-    """The distance and, nearly, the angle in a difference of two poses."""
-    return np.sqrt([np.square(difference[:3, 3]).sum(), np.square(difference[:3, :3]).sum() / 2])
+def _compose(links: list[_Link], stamp: float) -> np.ndarray:
+    pose = links[0].parent_from_child(stamp) if links else np.eye(4)
+    for link in links[1:]:
+        pose = link.parent_from_child(stamp) @ pose
+    return pose

@@ -18,7 +18,8 @@ from rat_core.formats.messages.object_kernels import read_positions
 from rat_core.formats.messages.stamps import STAMP_TOLERANCE_NS, StampBuffer
 from rat_core.formats.messages.types import AUTOWARE_TYPE, IMAGE_BOX_TYPES
 from rat_core.geometry.camera import Camera
-from rat_core.geometry.poses import JumpDetector, ground_below_camera, pose_matrix
+from rat_core.geometry.odometry import LeapDetector
+from rat_core.geometry.poses import ground_below_camera, pose_matrix
 from rat_core.stream.clutter import ClutterCheck
 from rat_core.stream.detections import DetectionFrame, DetectionReader
 from rat_core.stream.status import Status
@@ -105,7 +106,7 @@ class CameraSensor:
         self._paired: dict[str, _PairedTopic] = {}  # by keyword of `Tracker.update`
         self._info: bytes | None = None
         self._poses: deque[tuple[DetectionFrame, np.ndarray]] = deque(maxlen=2)
-        self._jumps = JumpDetector()
+        self._leaps = LeapDetector(MAX_WARP_JUMP)
         self._image_missed_at = -np.inf
         self._lacks_images = True
 
@@ -286,8 +287,7 @@ class CameraSensor:
             return None
         self.require_optical(optical, after)
         # A sudden turn on the spot may be real. With a sudden move, the odometry has jumped.
-        jump, position = self._jumps.update(after, frame.stamp), after[:, 3]
-        if jump is not None and np.linalg.norm(jump @ position - position) > MAX_WARP_JUMP:
+        if self._leaps.update(after, frame.stamp):
             return None
         return rotation_warp(camera, after[:3, :3].T @ before[:3, :3], frame.boxes)
 

@@ -16,7 +16,7 @@ from rat_core.stream import parameters
 from rat_core.stream.camera import CameraSensor
 from rat_core.stream.detections import DetectionFrame, write_tracks
 from rat_core.stream.ground import GroundTracker
-from rat_core.stream.pipeline import UNTRACKED, Outputs, Pipeline
+from rat_core.stream.pipeline import UNTRACKED, Outputs, Pipeline, warm_up_metric
 from rat_core.stream.status import Status
 from rat_core.tracking.tracker import Tracker
 from rat_core.tracking.tracks import Tracks
@@ -42,7 +42,7 @@ class CameraPipeline(Pipeline[CameraSensor]):
 
     def warm_up(self) -> None:
         """Prepare the metric outputs now, so that their first subscriber holds no frame up."""
-        self._warm_up(self._ground.tracker)
+        warm_up_metric(self._ground.tracker)
 
     def process(self, sensor: CameraSensor, frame: DetectionFrame) -> Tracks | None:
         if sensor.detections.camera_changes != self._camera_changes:

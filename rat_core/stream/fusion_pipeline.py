@@ -17,7 +17,7 @@ from rat_core.stream import parameters
 from rat_core.stream.detections import DetectionFrame
 from rat_core.stream.fused_sensor import FusedSensor
 from rat_core.stream.fusion_parameters import overlay_topic
-from rat_core.stream.pipeline import UNTRACKED, Outputs, Pipeline
+from rat_core.stream.pipeline import UNTRACKED, Outputs, Pipeline, warm_up_metric
 from rat_core.stream.status import Status
 from rat_core.tracking.fusion.report import Tracks3D
 from rat_core.tracking.tracker3d import Tracker3D
@@ -41,7 +41,7 @@ class FusionPipeline(Pipeline[FusedSensor]):
             self._writers = {"tracked_objects": write_tracked_objects, **self._writers}
         self.period_ns = round(1e9 / options["output.rate"]) if options["output.rate"] else 0
         self.tracker = Tracker3D(options["preset"], **parameters.tracker_keywords(options))
-        self._warm_up(self.tracker)
+        warm_up_metric(self.tracker)
 
     def process(self, sensor: FusedSensor, frame: DetectionFrame) -> Tracks3D | None:
         if frame.stamp_source == "absent":  # an estimate could make the next stamp look late

@@ -18,6 +18,8 @@ from rat_core.tracking.tracks import Tracks
 
 CERTAIN = 20.0  # log odds
 SPARE_IDS = 1000  # ids of tracks that have ended are forgotten this many at a time
+IMAGE_COLUMNS = {"scores", "confidences", "classes"}  # of `Tracks3D`, from the image's tracks
+METRIC_COLUMNS = {each.name for each in fields(Tracks3D)} - {"ids", "accepted", *IMAGE_COLUMNS}
 
 
 class ImageIdentity(Associator3D):
@@ -80,12 +82,13 @@ class GroundTracker:
             positions=None if positions is None else positions[rows],
             image_tracks=replace(tracks, detection_indices=np.arange(len(rows))),
         )
-        is_seen = placed.detection_indices >= 0
-        image_ids = tracks.ids[placed.detection_indices[is_seen]]
-        self._image_ids.update(zip(placed.ids[is_seen].tolist(), image_ids.tolist(), strict=True))
-        self._status.counts["unplaced_boxes"] += len(rows) - int(
-            self._in_range(placed)[is_seen].sum()
-        )
+        image_ids, unplaced = tracks.ids.tolist(), len(rows)
+        columns = placed.ids, placed.detection_indices, self._in_range(placed)
+        for own_id, row, is_in_range in zip(*(each.tolist() for each in columns), strict=True):
+            if row >= 0:
+                self._image_ids[own_id] = image_ids[row]
+                unplaced -= is_in_range
+        self._status.counts["unplaced_boxes"] += unplaced
         self._status.count_up_to(
             "odometry_jumps", tracker.odometry_jumps, f"The pose in {fixed!r} jumped"
         )
@@ -96,16 +99,21 @@ class GroundTracker:
     def predict(self, alive: Tracks, stamp: float) -> Tracks3D:
         """Those of the `alive` image tracks that have a position, at `stamp` seconds."""
         placed = self.tracker.predict(stamp)
-        image_ids = np.array([self._image_ids.get(each, 0) for each in placed.ids.tolist()], int)
-        order = np.argsort(placed.unseen)  # of two with one image id, the newer counts
-        order = order[self._in_range(placed)[order]]
-        ids, first, rows = np.intersect1d(image_ids[order], alive.ids, return_indices=True)
-        names = (field.name for field in fields(placed) if field.name != "accepted")
-        columns: dict[str, Any] = {name: getattr(placed, name)[order[first]] for name in names}
-        own = {name: getattr(alive, name)[rows] for name in ("scores", "confidences", "classes")}
-        columns.update(own, ids=ids)
-        return Tracks3D(**columns)
+        own_ids, order = placed.ids.tolist(), placed.unseen.argsort()[::-1]
+        # Of two with one image id, the newer counts.
+        order = order[self._in_range(placed)[order]].tolist()
+        sources = {self._image_ids.get(own_ids[row]): row for row in order}
+        found = sorted(
+            (each, sources[each], row)
+            for row, each in enumerate(alive.ids.tolist())
+            if each in sources
+        )
+        ids, taken, rows = np.array(found, np.int64).reshape(-1, 3).T.copy()
+        columns = {name: getattr(placed, name).take(taken, 0) for name in METRIC_COLUMNS}
+        columns |= {name: getattr(alive, name).take(rows) for name in IMAGE_COLUMNS}
+        return Tracks3D(ids=ids, **columns)
 
     def _in_range(self, tracks: Tracks3D) -> np.ndarray:
-        ranges = np.hypot(*(tracks.boxes[:, :2] - self._origin).T)
+        x, y = self._origin
+        ranges = np.hypot(tracks.boxes[:, 0] - x, tracks.boxes[:, 1] - y)
         return ranges <= self._options["ground.max_range"]

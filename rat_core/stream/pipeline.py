@@ -4,6 +4,7 @@ A pipeline takes serialised messages and gives serialised messages. It has no cl
 a node or a bag replay feeds it, and tells it the time.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -20,6 +21,7 @@ from rat_core.formats.messages.obstacles import (
     write_point_cloud,
 )
 from rat_core.geometry.forecast import Vehicle
+from rat_core.geometry.odometry import LeapDetector
 from rat_core.runtime.backend import absence
 from rat_core.runtime.names import parse_backend
 from rat_core.stream.camera import CameraSensor
@@ -183,24 +185,32 @@ class Pipeline(ABC, Generic[Sensor]):
     def _vehicle(self, header: Header) -> Vehicle | None:
         """Its footprint and velocity at the header's time and in its frame, if TF says."""
         front, rear, width = (self.options[f"vehicle.{n}"] for n in ("front", "rear", "width"))
-        poses = []
-        for stamp in header.seconds - SPEED_STEP * np.arange(4):
-            pose = self.transforms.lookup(header.frame_id, self.options["vehicle.frame"], stamp)
-            if pose is None:
+        middle, frames, poses = (
+            (front - rear) / 2,
+            (header.frame_id, self.options["vehicle.frame"]),
+            [],
+        )
+        for step in range(4):
+            if (
+                pose := self.transforms.lookup(*frames, header.seconds - SPEED_STEP * step)
+            ) is None:
                 break
             poses.append(pose)
         if len(poses) < 2:
             return None
-        centres = np.array(poses)[:, :2] @ ((front - rear) / 2, 0, 0, 1)
+        centres = np.array(poses)[:, :2] @ (middle, 0, 0, 1)
         steps = (centres[:-1] - centres[1:]) / SPEED_STEP
         usual = np.sort(steps, axis=0)[len(steps) // 2]
-        velocity = steps[0] if np.hypot(*(steps[0] - usual)) < MAX_SPEED_CHANGE else usual
-        yaw = np.arctan2(poses[0][1, 0], poses[0][0, 0])
+        velocity = steps[0] if math.dist(steps[0], usual) < MAX_SPEED_CHANGE else usual
+        yaw = math.atan2(poses[0][1, 0], poses[0][0, 0])
         return Vehicle(
             centres[0], (front + rear, width), yaw, velocity, self.options["vehicle.spread"]
         )
 
-    @staticmethod
-    def _warm_up(tracker: Tracker3D) -> None:
-        """Compile the writer's kernel, or load it from the cache."""
-        write_detections_3d(Obstacles(Header(0), tracker.predict(0), np.zeros(0, int)))
+
+def warm_up_metric(tracker: Tracker3D) -> None:
+    """Compile the kernels that poses and the metric outputs need, or load them from the cache."""
+    LeapDetector(1.0).update(np.eye(4), 0.0)
+    vehicle = Vehicle(np.zeros(2), (1.0, 1.0), 0.0, np.zeros(2))
+    for write in METRIC_WRITERS.values():
+        write(Obstacles(Header(0), tracker.predict(0), np.zeros(0, int), 1.0, vehicle))

@@ -6,9 +6,10 @@ calls rcl's C function through ctypes, which releases the lock.
 """
 
 import ctypes
-from collections import deque
 from collections.abc import Callable
-from threading import Condition, Thread
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Thread
 
 from rclpy.publisher import Publisher
 
@@ -39,29 +40,29 @@ class BackgroundPublisher:
 
     def __init__(self, publisher: Publisher, depth: int, on_failure: Callable[[str], None]) -> None:
         self._publisher, self._on_failure = publisher, on_failure
-        self._queue: deque[Callable[[], bytes] | None] = deque(maxlen=depth)
-        self._changed = Condition()
+        self._depth = depth
+        self._queue: SimpleQueue[Callable[[], bytes] | None] = SimpleQueue()
         self._thread = Thread(target=self._run, daemon=True)
         self._thread.start()
 
     def publish(self, serialise: Callable[[], bytes]) -> None:
-        with self._changed:
-            if len(self._queue) == self._queue.maxlen:
+        if self._queue.qsize() >= self._depth:
+            with suppress(Empty):
+                self._queue.get_nowait()
                 self._on_failure("its subscribers do not keep up")
-            self._queue.append(serialise)
-            self._changed.notify()
+        self._queue.put(serialise)
 
     def close(self) -> None:
-        with self._changed:
-            self._queue.clear()
-            self._queue.append(None)
-            self._changed.notify()
+        with suppress(Empty):
+            while True:
+                self._queue.get_nowait()
+        self._queue.put(None)
         self._thread.join(STOP_TIMEOUT)
 
     def _run(self) -> None:
         with self._publisher.handle:  # this puts off its destruction
             pointer = ctypes.c_void_p(self._publisher.handle.pointer)
-            while serialise := self._next():
+            while serialise := self._queue.get():
                 try:
                     data = serialise()
                 except Exception as error:  # the thread must outlive any one message
@@ -70,8 +71,3 @@ class BackgroundPublisher:
                 message = _SerialisedMessage(data, len(data), len(data))
                 if code := _publish(pointer, ctypes.byref(message), None):
                     self._on_failure(f"rcl returned {code}")
-
-    def _next(self) -> Callable[[], bytes] | None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._queue)
-            return self._queue.popleft()

@@ -3,11 +3,11 @@
 import math
 import struct
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import lru_cache
 
 import numpy as np
 
-from rat_core.formats.messages.cdr import Writer, pack_header, pack_string, printable
+from rat_core.formats.messages.cdr import PREAMBLE, Writer, pack_header, pack_string, printable
 from rat_core.formats.messages.obstacles import Obstacles
 from rat_core.vision.colours import colour_of
 
@@ -19,63 +19,84 @@ HIDDEN_OPACITY = 0.5  # a factor
 
 _ARROW, _CUBE, _LINE_STRIP, _TEXT = 0, 1, 4, 9
 _ADD, _DELETE_ALL = 0, 3
-_KIND = struct.Struct("<3i")  # id, type, action
-_STYLE = struct.Struct("<3d4d3d4f8x?3xI")  # pose, scale, colour, no lifetime, frame_locked, points
 _NO_ITEMS, _NO_STAMP, _NO_TEXT = bytes(4), bytes(8), pack_string("") + bytes(3)
 _NO_IMAGE = _NO_STAMP + 2 * _NO_TEXT + _NO_ITEMS
 _NO_COLOURS_OR_TEXTURE = _NO_ITEMS + _NO_TEXT + _NO_IMAGE + _NO_ITEMS
 _NO_MESH = 2 * _NO_TEXT + _NO_ITEMS + b"\0"
-
-
-class _Marker(NamedTuple):
-    name: str = ""
-    kind: int = 0
-    position: Sequence[float] = (0, 0, 0)
-    scale: Sequence[float] = (0, 0, 0)
-    colour: Sequence[float] = (0, 0, 0, 0)
-    points: Sequence[Sequence[float]] = ()
-    text: str = ""
-    action: int = _ADD
-    yaw: float = 0.0
+_UNTURNED = 0, 0, 0, 1
 
 
 def write_markers(obstacles: Obstacles) -> bytes:
     """Serialise each track's box, its path, an arrow for a second's travel, and its label."""
-    tracks, markers = obstacles.tracks, [_Marker(action=_DELETE_ALL)]
-    boxes, sizes = tracks.boxes.tolist(), np.maximum(tracks.boxes[:, 3:6], 0.1).tolist()
+    tracks, markers = obstacles.tracks, _Markers(pack_header(obstacles.header))
+    markers.add("", 0, (0, 0, 0, *_UNTURNED), (0, 0, 0), (0, 0, 0, 0), action=_DELETE_ALL)
+    sizes = np.maximum(tracks.boxes[:, 3:6], 0.1)
     opacities = np.interp(tracks.confidences, (0, 1), OPACITY)
     opacities[obstacles.hidden] *= HIDDEN_OPACITY
-    paths = (obstacles.paths.places * (1, 1, 0)).tolist()
-    for row, track_id in enumerate(tracks.ids.tolist()):
+    places = obstacles.paths.places
+    paths = (places * (1, 1, 0)).reshape(len(places), 3 * places.shape[1])
+    columns = tracks.ids, tracks.classes, tracks.boxes, tracks.velocities, tracks.still
+    rows = zip(*(each.tolist() for each in (*columns, sizes, opacities, paths)), strict=True)
+    for track_id, label, (x, y, z, _, _, _, yaw), velocity, is_still, size, opacity, path in rows:
         blue, green, red = colour_of(track_id)
-        colour = red / 255, green / 255, blue / 255, opacities[row]
-        (x, y, z), half_height = boxes[row][:3], sizes[row][2] / 2
-        markers.append(_Marker("bodies", _CUBE, (x, y, z), sizes[row], colour, yaw=boxes[row][6]))
-        if not tracks.still[row]:
-            path, ground = [(x, y, 0), *paths[row]], (0, 0, z - half_height)
-            markers.append(_Marker("paths", _LINE_STRIP, ground, (PATH_WIDTH, 0, 0), colour, path))
-        arrow = (0, 0, 0), tracks.velocities[row].tolist()
-        above = x, y, z + half_height + LABEL_GAP
-        text = printable(f"{track_id}:{tracks.classes[row] or ''}".removesuffix(":"))
-        markers += [
-            _Marker("velocities", _ARROW, (x, y, z), ARROW_SIZE, colour, arrow),
-            _Marker("labels", _TEXT, above, (0, 0, LABEL_HEIGHT), colour, (), text),
-        ]
-    return _serialise(markers, pack_header(obstacles.header))
+        colour, half_height = (red / 255, green / 255, blue / 255, opacity), size[2] / 2
+        pose = x, y, z, 0, 0, math.sin(yaw / 2), math.cos(yaw / 2)
+        markers.add("bodies", _CUBE, pose, size, colour)
+        if not is_still:
+            pose = 0, 0, z - half_height, *_UNTURNED
+            markers.add("paths", _LINE_STRIP, pose, (PATH_WIDTH, 0, 0), colour, (x, y, 0, *path))
+        pose = x, y, z, *_UNTURNED
+        markers.add("velocities", _ARROW, pose, ARROW_SIZE, colour, (0, 0, 0, *velocity))
+        pose = x, y, z + half_height + LABEL_GAP, *_UNTURNED
+        text = f"{track_id}:{label or ''}".removesuffix(":")
+        markers.add("labels", _TEXT, pose, (0, 0, LABEL_HEIGHT), colour, text=text)
+    return markers.message()
 
 
-def _serialise(markers: list[_Marker], header: bytes) -> bytes:
-    fields = Writer(struct.pack("<I", len(markers)))
-    for number, marker in enumerate(markers):
-        name, kind, position, scale, colour, points, text, action, yaw = marker
-        pose = *position, 0, 0, math.sin(yaw / 2), math.cos(yaw / 2)
-        fields.put(header)
-        fields.put(pack_string(name))
-        fields.put(_KIND.pack(number, kind, action))
+class _Markers:
+    """Serialises markers that share a header. There are many, so each is packed in one call."""
+
+    def __init__(self, header: bytes) -> None:
+        self._header, self._fields, self._count = header, bytearray(), 0
+
+    def add(
+        self,
+        name: str,
+        kind: int,
+        pose: Sequence[float],
+        scale: Sequence[float],
+        colour: Sequence[float],
+        points: Sequence[float] = (),  # x, y and z of each in turn
+        text: str = "",
+        action: int = _ADD,
+    ) -> None:
+        at = 4 + len(self._fields)  # after the array's length
+        layout, namespace = _layout(at % 8, len(self._header), name, len(points))
         # Unless a marker is frame-locked, RViz drops it when TF lags behind its stamp.
-        fields.put(_STYLE.pack(*pose, *scale, *colour, True, len(points)), 8)
-        for point in points:
-            fields.put(struct.pack("<3d", *point), alignment=8)
-        fields.put(_NO_COLOURS_OR_TEXTURE + pack_string(text))
-        fields.put(_NO_MESH)
-    return fields.message()
+        style = *pose, *scale, *colour, True, len(points) // 3
+        self._fields += layout.pack(
+            self._header, namespace, self._count, kind, action, *style, *points
+        )
+        self._fields += _ending(text)
+        self._count += 1
+
+    def message(self) -> bytes:
+        return PREAMBLE + struct.pack("<I", self._count) + self._fields
+
+
+@lru_cache(maxsize=256)
+def _layout(at: int, header_size: int, name: str, numbers: int) -> tuple[struct.Struct, bytes]:
+    """The fields up to the points' end, of a marker that starts at `at`; and its packed name."""
+    namespace = pack_string(name)
+    code = f"<{-at % 4}x{header_size}s{-header_size % 4}x{len(namespace)}s{-len(namespace) % 4}x3i"
+    code += f"{-(at + struct.calcsize(code)) % 8}x"
+    # pose, scale, colour, no lifetime, frame_locked, points
+    return struct.Struct(f"{code}7d3d4f8x?3xI{numbers}d"), namespace
+
+
+@lru_cache(maxsize=4096)
+def _ending(text: str) -> bytes:
+    """The fields after the points."""
+    fields = Writer(_NO_COLOURS_OR_TEXTURE + pack_string(printable(text)))
+    fields.put(_NO_MESH)
+    return bytes(fields)

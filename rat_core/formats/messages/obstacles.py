@@ -37,7 +37,8 @@ class Obstacles(NamedTuple):
 
     @property
     def hidden(self) -> np.ndarray:
-        return ~np.isin(self.tracks.ids, self.seen_ids)
+        seen = set(self.seen_ids.tolist())  # `np.isin` has a high fixed cost
+        return np.array([each not in seen for each in self.tracks.ids.tolist()], bool)
 
     @property
     def bases(self) -> np.ndarray:
