@@ -15,7 +15,7 @@ from rat_core.cli.exit_codes import Exit
 from rat_core.errors import InputError
 from rat_core.formats.config import load_settings
 from rat_core.formats.source import BENCHMARKS, DISTANCE, ReadOptions, Source
-from rat_core.runtime.names import BACKENDS
+from rat_core.runtime.names import BACKENDS, is_gpu
 from rat_core.stream.parameters import OPTIONS
 from rat_core.tracking.settings import DECLARED, PRESETS, appearance_file
 
@@ -112,7 +112,10 @@ def add_cue_options(parser: ArgumentParser) -> None:
 
 
 def tracker_setup(args: Namespace, *, in_metres: bool = False) -> TrackerSetup:
-    """The tracker and camera options, checked here so that a mistake is reported only once."""
+    """The tracker and camera options, checked here so that a mistake is reported only once.
+
+    If they name a GPU, `args.jobs` defaults to 1.
+    """
     from rat_core.evaluation.running import TrackerSetup
 
     depth = getattr(args, "depth", False)
@@ -123,6 +126,8 @@ def tracker_setup(args: Namespace, *, in_metres: bool = False) -> TrackerSetup:
         raise InputError("--warps is for image boxes; in metres the camera's poses are used")
     setup = TrackerSetup(tracker_keywords(args), args.camera, args.warps, depth, in_metres, offline)
     setup.build()  # this also fills the kernel cache, which spares each worker compiling
+    if args.jobs is None and is_gpu(setup.keywords.get("backend", "auto")):
+        args.jobs = 1  # each worker would open a CUDA context
     return setup
 
 
@@ -322,7 +327,11 @@ def add_job_options(parser: ArgumentParser) -> None:
     """Where the work runs."""
     group = parser.add_argument_group("running")
     group.add_argument(
-        "-j", "--jobs", type=int, metavar="N", help="local processes (default: one per core)"
+        "-j",
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="local processes (default: one per core; one on a GPU)",
     )
     group.add_argument(
         "--scheduler", metavar="ADDRESS", help="run on a Dask cluster that sees the same files"

@@ -178,6 +178,7 @@ def _replay_jobs(
         }
         flags = Namespace(**vars(args) | unset | {"config": None})
         setup, values = options.tracker_setup(flags, in_metres=True), fusion
+        args.jobs = flags.jobs
     topics = args.detections, args.images, args.embeddings, args.camera_info
     replay = Replay(setup, truth, *topics, values, args.debug_image, args.storage, setup.in_metres)
     alone = len(args.bags) == 1 and is_bag(args.bags[0])

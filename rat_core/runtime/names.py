@@ -18,3 +18,8 @@ def parse_backend(name: str) -> tuple[str, str]:
     if runtime == "auto" and IN_WORKER.get():
         return "cpu", "fp32"
     return runtime, precision or "fp32"
+
+
+def is_gpu(name: str) -> bool:
+    """Whether a name asks for a GPU, as "auto" does not."""
+    return parse_backend(name)[0] not in ("auto", "cpu")

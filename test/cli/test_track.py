@@ -207,3 +207,20 @@ def test_pictures_with_detections_apart_are_tracked_and_rendered(rat, pictured, 
     assert rat("render", *apart, "-o", tmp_path / "a.avi").code == 0
     again = rat("track", tmp_path / "a.avi", *apart[1:3], "-o", tmp_path / "video")
     assert "a: 40 frames, 3 tracks, 10 Hz" in again.out
+
+
+@pytest.mark.parametrize(
+    ("options", "workers"),
+    [("", None), ("--backend cuda", 1), ("--config gpu.yaml", 1), ("--backend cuda -j 3", 3)],
+)
+def test_a_gpu_that_is_asked_for_is_opened_by_one_process(
+    rat, mot_folder, monkeypatch, options, workers
+):
+    from rat_core.jobs import runner
+
+    asked, real = [], runner.JobRunner
+    monkeypatch.setattr(runner, "JobRunner", lambda n, *_, **__: asked.append(n) or real(1))
+    monkeypatch.chdir(mot_folder.parent)
+    (mot_folder.parent / "gpu.yaml").write_text("backend: tensorrt-fp16")
+    ran = rat("track", mot_folder, "-o", "out", "--preset", "bytetrack", *options.split())
+    assert (ran.code, asked) == (0, [workers])
