@@ -22,7 +22,8 @@ from rat_core.models.ueanet.architecture import Architecture
 from rat_core.papers.ueanet.inference import true_positives
 from rat_core.papers.ueanet.recipe import Recipe
 from rat_core.papers.ueanet.trainer import train
-from rat_core.vision.detector import Detected, open_detector
+from rat_core.vision.detection.detected import Detected
+from rat_core.vision.detector import open_detector
 
 DEVELOP = ("PETS09-S2L1", "TUD-Campus")
 REPORT = ("ETH-Sunnyday", "TUD-Stadtmitte")

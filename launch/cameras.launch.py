@@ -20,6 +20,8 @@ ARGUMENTS = [
         (topic, topic, "Its name within each namespace")
         for topic in ("detections", "image", "camera_info", "embeddings")
     ),
+    ("detector", "", "An ONNX detector, of which each camera runs its own copy"),
+    ("classes", "", "The only classes of the detector to track, as in person,car"),
     ("tf", "/tf", "Transforms that change"),
     ("tf_static", "/tf_static", "Fixed transforms"),
     ("config", "", "Parameter file; empty for the package's config/tracker.yaml"),

@@ -1,4 +1,4 @@
-"""Start one tracker and, given a UEANet model, the detector that feeds it from a camera."""
+"""Start one tracker and, given a model, the detector that feeds it from a camera."""
 
 from launch import LaunchContext, LaunchDescription
 from launch.substitutions import LaunchConfiguration
@@ -15,19 +15,31 @@ TOPICS = {
     "embeddings": "Optional input: a 32FC1 sensor_msgs/Image with a row per detection",
     **TF_TOPICS,
 }
-UEANET = ("ueanet", "", "A model from `rat train ueanet`: detect in `image`, and track with it")
+DETECTING = [
+    ("detector", "", "An ONNX export of YOLO, YOLOX, DETR or RT-DETR, to detect in `image`"),
+    ("classes", "", "The only classes of the detector to track, as in person,car"),
+    ("ueanet", "", "A model from `rat train ueanet`: detect in `image`, and track with it"),
+]
 
 
 def nodes(context: LaunchContext) -> list[Node]:
     maker = NodeMaker(context, "tracker", "tracker.yaml", TOPICS)
     rviz = maker.rviz("tracker.rviz")
-    if not LaunchConfiguration("ueanet").perform(context):
+    given = {
+        name: ParameterValue(LaunchConfiguration(name), value_type=str)
+        for name, _, _ in DETECTING
+        if LaunchConfiguration(name).perform(context)
+    }
+    if {"detector", "ueanet"} <= set(given):
+        raise ValueError("detector and ueanet both name a detector; give one")
+    if not (model := given.get("detector") or given.get("ueanet")):
         return [maker.node("tracker_node"), rviz]
-    model = ParameterValue(LaunchConfiguration("ueanet"), value_type=str)
-    # The detector sends the embeddings, so the tracker need not load the network to make them.
-    tracker = maker.node("tracker_node", {"preset": "ueanet", "model": model, "appearance": "none"})
-    return [tracker, maker.node("detector_node", {"model": model}), rviz]
+    # A UEANet sends the embeddings, so the tracker need not load the network to make them.
+    own = {"preset": "ueanet", "model": model, "appearance": "none"} if "ueanet" in given else {}
+    classes = {"classes": given["classes"]} if "classes" in given else {}
+    detector = maker.node("detector_node", {"model": model, **classes})
+    return [maker.node("tracker_node", own), detector, rviz]
 
 
 def generate_launch_description() -> LaunchDescription:
-    return describe(nodes, TOPICS, [*OPTIONS, UEANET])
+    return describe(nodes, TOPICS, [*OPTIONS, *DETECTING])

@@ -1,8 +1,13 @@
-"""A check for Arm boards that have CPU cores switched off, as a Jetson's low power modes do."""
+"""The CPU cores that this process may use, some of which a Jetson's power modes switch off."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def check_offline_cores(cpu_folder: Path = Path("/sys/devices/system/cpu")) -> None:

@@ -7,6 +7,7 @@ EXTRA_OF_PACKAGE = {
     **dict.fromkeys(("cv2", "jinja2", "optuna", "trackeval"), "eval"),
     **dict.fromkeys(("dask", "distributed"), "cluster"),
     **dict.fromkeys(("onnx", "onnxscript", "safetensors", "timm", "torch"), "train"),
+    **dict.fromkeys(("huggingface_hub", "transformers"), "pretrained"),
     **dict.fromkeys(("matplotlib", "sklearn"), "paper"),
     **dict.fromkeys(("cuda", "tensorrt"), "tensorrt"),
 }

@@ -1,6 +1,7 @@
-"""A trained UEANet as a node: `image` in, `detections` and their `embeddings` out."""
+"""An ONNX detector as a node: `image` in; `detections`, and a UEANet's `embeddings`, out."""
 
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ from rat_core.formats.messages.cdr import Header, read_header, write_detections
 from rat_core.formats.messages.images import decode_compressed, decode_image, write_image
 from rat_core.stream.parameters import OPTIONS as TRACKER_OPTIONS
 from rat_core.stream.parameters import Option
-from rat_core.vision.detector import MIN_SCORE, open_detector
+from rat_core.vision.detection.ueanet import UeanetDetector
+from rat_core.vision.detector import chosen_classes, of_classes, open_detector
 from rat_tracker_ros import parameters, process
 from rat_tracker_ros.inputs.images import ImageSubscription, convert_colour
 from rat_tracker_ros.inputs.subscription import OVERRIDABLE
@@ -24,9 +26,15 @@ DEPTH = 100
 OPTIONS = {
     option.name: option
     for option in (
-        Option("model", "", "A file from `rat train ueanet`.", live=False),
+        Option(
+            "model", "", "An ONNX export of YOLO, YOLOX, DETR or RT-DETR, or a UEANet.", live=False
+        ),
+        Option("classes", "", "The only ones to publish, as in person,car.", live=False),
+        Option("scaling", "", "imagenet, unit or bytes; empty for its family's.", live=False),
         TRACKER_OPTIONS["backend"],
-        Option("min_score", MIN_SCORE, "Weaker detections are not published.", limits=(0, 1)),
+        Option(
+            "min_score", -1.0, "The cut on scores; -1 for the detector's usual one.", limits=(-1, 1)
+        ),
     )
 }
 
@@ -39,20 +47,21 @@ class DetectorNode(Node):
         self.diagnostics = Diagnostics(self, self._check)
         self._options = parameters.declare(self, OPTIONS, is_running=lambda: True)
         if not self._options["model"]:
-            raise InputError("set the parameter `model` to a file from `rat train ueanet`")
-        self._detector = open_detector(self._options["model"], self._options["backend"])
-        # The first call loads OpenCV and compiles the message writer.
-        self._detector.detect(np.zeros((1, 1, 3), np.uint8))
+            raise InputError("set the parameter `model` to a detector's ONNX file")
+        model, backend, scaling = (self._options[name] for name in ("model", "backend", "scaling"))
+        self._detector = open_detector(model, backend, scaling or None)
+        wanted = filter(None, map(str.strip, self._options["classes"].split(",")))
+        self._classes = {name: name for name in chosen_classes(self._detector, wanted)}
+        # The first call compiles the message writer.
         write_detections(Header(0), np.ones((1, 4)), np.ones(1), ["warm"])
 
-        self._embeddings, self._detections = (
-            self.create_publisher(kind, topic, DEPTH, qos_overriding_options=OVERRIDABLE)
-            for kind, topic in ((Image, "embeddings"), (Detection2DArray, "detections"))
-        )
+        advertise = partial(self.create_publisher, qos_overriding_options=OVERRIDABLE)
+        if isinstance(self._detector, UeanetDetector):  # a silent topic would make the tracker wait
+            self._embeddings = advertise(Image, "embeddings", DEPTH)
+        self._detections = advertise(Detection2DArray, "detections", DEPTH)
         self._newest: tuple[str, bytes] | None = None  # topic, message
         self._images = ImageSubscription(self, self._receive, self._detect)
-        topic, backend = self.resolve_topic_name("image"), self._detector.backend
-        self.get_logger().info(f"Detecting in {topic} on {backend.name}")
+        self.get_logger().info(f"Detecting in {self.resolve_topic_name('image')} with {model}")
 
     def _receive(self, topic: str, data: bytes) -> None:
         self.diagnostics.count_arrival(time.monotonic())
@@ -69,7 +78,8 @@ class DetectorNode(Node):
             header = read_header(data)
             is_raw = topic == "image"
             picture = decode_image(data, convert_colour) if is_raw else decode_compressed(data)
-            found = self._detector.detect(picture, self._options["min_score"])
+            cut = self._options["min_score"]
+            found = self._detector.detect(picture, None if cut < 0 else cut)
         except InputError as error:
             status.counts["refused"] += 1
             status.warn("refused", f"Image refused: {error}")
@@ -77,8 +87,9 @@ class DetectorNode(Node):
         if not header.stamp_ns:  # the tracker pairs the two by stamp
             header = header._replace(stamp_ns=self.get_clock().now().nanoseconds)
             status.warn("stamps", "The images have no stamps, so the time of receipt is used")
-        # Embeddings go first, so that the tracker has them when the detections come.
-        self._embeddings.publish(write_image(header, found.embeddings.astype("<f4"), "32FC1"))
+        found = of_classes(found, self._classes) if self._classes else found
+        if found.embeddings is not None:  # first, so that the tracker has them with the detections
+            self._embeddings.publish(write_image(header, found.embeddings.astype("<f4"), "32FC1"))
         self._detections.publish(write_detections(header, found.boxes, found.scores, found.classes))
         self.diagnostics.count_answer(start, time.monotonic())
 

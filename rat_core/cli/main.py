@@ -20,6 +20,7 @@ from rat_core.cli import (
     evaluate,
     export,
     export_appearance,
+    export_detector,
     render,
     replay,
     reproduce,
@@ -33,12 +34,13 @@ from rat_core.extras import EXTRA_OF_PACKAGE, install_command, is_installed
 
 COMMANDS = {
     "demo": (demo, "Simulate a drive, track it, and show its scores and a video"),
-    "track": (track, "Track recorded detections, and write results ready for submission"),
+    "track": (track, "Track a video with a detector, or recorded detections"),
     "evaluate": (evaluate, "Score results against ground truth"),
     "render": (render, "Draw tracks and their errors into a video"),
     "adapt": (adapt, "Fit the default model to your own recordings, without labels"),
     "train": (train, "Train a model"),
     "tune": (tune, "Search for the settings that score best on your data"),
+    "export-detector": (export_detector, "Fetch a pretrained detector from Hugging Face, as ONNX"),
     "export-appearance": (
         export_appearance,
         "Make an appearance network from a pretrained timm backbone",

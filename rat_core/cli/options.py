@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 from rat_core.cli.exit_codes import Exit
 from rat_core.errors import InputError
 from rat_core.formats.config import load_settings
-from rat_core.formats.source import BENCHMARKS, DISTANCE, ReadOptions, Source
 from rat_core.runtime.names import BACKENDS, is_gpu
+from rat_core.formats.source import BENCHMARKS, DISTANCE, DetectorOptions, ReadOptions, Source
 from rat_core.stream.parameters import OPTIONS
 from rat_core.tracking.settings import DECLARED, PRESETS, appearance_file
 
@@ -124,7 +124,8 @@ def tracker_setup(args: Namespace, *, in_metres: bool = False) -> TrackerSetup:
         raise InputError("--depth is for tracking in metres; add --sensors camera, or --lidar")
     if args.warps and in_metres:
         raise InputError("--warps is for image boxes; in metres the camera's poses are used")
-    setup = TrackerSetup(tracker_keywords(args), args.camera, args.warps, depth, in_metres, offline)
+    camera = args.camera or bool(getattr(args, "detector", None))  # its images are at hand
+    setup = TrackerSetup(tracker_keywords(args), camera, args.warps, depth, in_metres, offline)
     setup.build()  # this also fills the kernel cache, which spares each worker compiling
     if args.jobs is None and is_gpu(setup.keywords.get("backend", "auto")):
         args.jobs = 1  # each worker would open a CUDA context
@@ -137,7 +138,7 @@ def add_data_argument(parser: ArgumentParser) -> None:
         "data",
         type=Path,
         metavar="DATA",
-        help="a sequence or a folder of them: MOT, DanceTrack, KITTI, BDD100K, rigs, CSV, bags",
+        help="a video, pictures, a bag, CSV, a rig, MOT, KITTI or BDD100K; or a folder of them",
     )
 
 
@@ -180,6 +181,34 @@ def add_data_options(parser: ArgumentParser, *, detections: bool = True) -> None
     )
 
 
+def add_detector_options(parser: ArgumentParser) -> None:
+    """A detector that finds the boxes in the data's images."""
+    group = parser.add_argument_group("detector, for data that has images")
+    group.add_argument(
+        "--detector",
+        type=Path,
+        metavar="FILE",
+        help="an ONNX export of YOLO, YOLOX, DETR or RT-DETR, or a UEANet; implies --camera",
+    )
+    group.add_argument(
+        "--detector-scaling",
+        choices=("imagenet", "unit", "bytes"),
+        help="the RGB values that it was trained on (default: its family's)",
+    )
+    group.add_argument("--images", metavar="TOPIC", help="needed if a bag has several cameras")
+
+
+def detector_options(args: Namespace, results: str | None = None) -> DetectorOptions | None:
+    """The detector, if there is one. `results` is the benchmark whose format will be written."""
+    if not args.detector:
+        if args.detector_scaling or args.images:
+            raise InputError("--detector-scaling and --images need a --detector")
+        return None
+    backend, classes = tracker_keywords(args).get("backend", "auto"), tuple(args.classes or ())
+    path = args.detector.expanduser().resolve()
+    return DetectorOptions(path, backend, args.detector_scaling, classes, args.images, results)
+
+
 def add_sensor_options(parser: ArgumentParser) -> None:
     """Which sensors of KITTI or a rig are tracked in metres."""
     group = parser.add_argument_group("sensors, for tracking in metres")
@@ -208,8 +237,8 @@ def add_distance_option(parser: ArgumentParser) -> None:
     )
 
 
-def read_options(args: Namespace, **needs: bool) -> ReadOptions:
-    """The data options. `needs` are the `with_...` fields of `ReadOptions`."""
+def read_options(args: Namespace, **needs: Any) -> ReadOptions:
+    """The data options. `needs` are further fields of `ReadOptions`."""
     names = (
         "detections",
         "first_frame",
@@ -228,20 +257,20 @@ def read_options(args: Namespace, **needs: bool) -> ReadOptions:
     return ReadOptions(**given, with_embeddings=not getattr(args, "no_embeddings", False))
 
 
-def sources(args: Namespace, **needs: bool) -> list[Source]:
+def sources(args: Namespace, **needs: Any) -> list[Source]:
     """The sequences in DATA, to be read with `read_options(args, **needs)`."""
     from rat_core.formats.datasets import find_sources
 
     return find_sources(args.data, read_options(args, **needs))
 
 
-def add_classes_option(parser: ArgumentParser) -> None:
-    """Which classes are scored."""
+def add_classes_option(parser: ArgumentParser, meaning: str | None = None) -> None:
+    """Which classes are scored, or whatever else `meaning` says."""
     parser.add_argument(
         "--classes",
         nargs="+",
         metavar="CLASS",
-        help="score only these (default: all; for KITTI, those that were tracked)",
+        help=meaning or "score only these (default: all; for KITTI, those that were tracked)",
     )
 
 
@@ -343,7 +372,9 @@ def job_runner(args: Namespace) -> JobRunner:
     """The runner that the job options ask for."""
     from rat_core.jobs.runner import JobRunner
 
-    return JobRunner(args.jobs, args.scheduler, force=args.force)
+    # One detector keeps every core or the GPU busy.
+    workers = 1 if args.jobs is None and getattr(args, "detector", None) else args.jobs
+    return JobRunner(workers, args.scheduler, force=args.force)
 
 
 def run_and_print(args: Namespace, jobs: list[Job], title: str) -> list[Outcome]:

@@ -7,6 +7,7 @@ from rat_core.cli import options
 from rat_core.errors import InputError
 
 EXAMPLES = """
+  rat render street.mp4 --detector yolo.onnx -o overlay.mp4
   rat render MOT17/train/MOT17-02-FRCNN results -o overlay.mp4
   rat render KITTI results -o videos                  one video per sequence
   rat render drive_bag -o overlay.webm                tracks the bag first; .webm plays in browsers
@@ -22,7 +23,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_output_option(parser, "PATH", "a video file, or a folder for one per sequence")
     parser.add_argument("--sequence", metavar="NAME", help="render only this sequence")
     parser.add_argument("--no-errors", action="store_true", help="ignore the ground truth")
-    options.add_classes_option(parser)
+    options.add_classes_option(
+        parser, "keep only these of a detector's; else, mark only their errors"
+    )
+    options.add_detector_options(parser)
     options.add_distance_option(parser)
     options.add_data_options(parser)
     options.add_sensor_options(parser)
@@ -36,7 +40,10 @@ def run(args: Namespace) -> int:
     from rat_core.formats.results import locate_results
     from rat_core.formats.video import VIDEO_SUFFIXES
 
-    found = options.sources(args, with_detections=not args.results, with_truth=not args.no_errors)
+    if args.results and args.detector:
+        raise InputError("RESULTS are drawn as they are; leave out them or --detector")
+    needs = {"with_detections": not args.results, "with_truth": not args.no_errors}
+    found = options.sources(args, detector=options.detector_options(args), **needs)
     sources = [source for source in found if args.sequence in (None, source.name)]
     if not sources:
         names = ", ".join(source.name for source in found)
@@ -50,9 +57,9 @@ def run(args: Namespace) -> int:
 
     saved = locate_results(args.results, sources) if args.results else {}
     setup = None if saved else options.tracker_setup(args, in_metres=sources[0].in_metres)
-    jobs = []
+    jobs, scored = [], None if args.detector else args.classes
     for source in sources:
         path = output if is_file else output / f"{source.name}.mp4"
         tracks = setup or saved[source.name]
-        jobs.append(rendering_job(source, tracks, path, not args.no_errors, args.classes))
+        jobs.append(rendering_job(source, tracks, path, not args.no_errors, scored))
     return options.exit_code(options.run_and_print(args, jobs, "Rendering"))

@@ -6,6 +6,8 @@ from rat_core.cli import options
 from rat_core.errors import InputError
 
 EXAMPLES = """
+  rat track street.mp4 -o results --detector yolo.onnx --classes person car
+  rat track pictures/ -o results --detector yolo.onnx --fps 10
   rat track MOT17/train -o results
   rat track MOT17/train -o results --half --preset bytetrack
   rat track KITTI -o results                          every class folder under KITTI/det
@@ -32,6 +34,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--format", choices=_FORMATS, help="results format (default: the data's)")
     options.add_offline_option(parser)
     options.add_interpolation_option(parser)
+    options.add_classes_option(parser, "keep only these of the detector's classes")
+    options.add_detector_options(parser)
     options.add_data_options(parser)
     options.add_sensor_options(parser)
     options.add_cue_options(parser)
@@ -44,13 +48,14 @@ def run(args: Namespace) -> int:
     from rat_core.evaluation.running import tracking_jobs
     from rat_core.tracking.offline.labels import NOTE
 
-    sources = options.sources(args, with_truth=False)
+    if args.classes and not args.detector:
+        raise InputError("--classes chooses among the classes of a --detector")
+    benchmark = _FORMATS.get(args.format, args.benchmark)
+    detector = options.detector_options(args, benchmark)
+    sources = options.sources(args, with_truth=False, detector=detector)
     if args.output.is_file():
         raise InputError(f"{args.output} is a file; -o takes a folder")
-    setup, benchmark = (
-        options.tracker_setup(args, in_metres=sources[0].in_metres),
-        _FORMATS.get(args.format, args.benchmark),
-    )
+    setup = options.tracker_setup(args, in_metres=sources[0].in_metres)
     jobs = tracking_jobs(sources, setup, args.output, benchmark, args.interpolate)
     outcomes = options.run_and_print(args, jobs, "Tracking")
     if done := sum(outcome.error is None for outcome in outcomes):

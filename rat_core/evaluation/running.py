@@ -95,6 +95,7 @@ def track_sequence(
                 classes=frame.classes,
                 image=frame.image,
                 warp=frame.warp,
+                **({} if frame.embeddings is None else {"embeddings": frame.embeddings}),
             )
         except InputError as error:
             number = sequence.frame_numbers[frame.index]
@@ -171,5 +172,6 @@ def _track_to_file(
     }
     summary = f"{source.name}: {sequence.length} frames, {len(np.unique(tracks.ids))} tracks"
     summary += "".join(f", {text.format(value)}" for text, value in details.items() if value)
-    diagnosis = tracker.diagnosis if any(sequence.detection_tables) else "there are no detections"
+    has_boxes = any(sequence.detection_tables) or (sequence.detector and len(tracks))
+    diagnosis = tracker.diagnosis or (None if has_boxes else "there are no detections")
     return f"{summary}; {diagnosis}" if diagnosis else summary

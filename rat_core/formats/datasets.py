@@ -23,9 +23,13 @@ _Finder = Callable[[Path, ReadOptions], list[Source]]
 def find_sources(path: Path | str, options: ReadOptions | None = None) -> list[Source]:
     """The sequences at `path`, which is one of them or a folder of them."""
     path, options = Path(os.path.abspath(path)), options or ReadOptions()
+    if options.detector:
+        options = replace(options, with_detections=False)
     if not path.exists():
         raise InputError(f"{path} does not exist")
     sources = _recognise(path, options)
+    if not sources and options.detector and path.is_file():
+        raise InputError(f"--detector needs a video, a folder of pictures or a bag, not {path}")
     if not sources:
         inner = [entry.name for entry in visible_files(path) if _holds_sequences(entry)]
         hint = f"try one of its folders: {', '.join(inner)}"
@@ -38,7 +42,10 @@ def find_sources(path: Path | str, options: ReadOptions | None = None) -> list[S
     name, count = Counter(source.name for source in sources).most_common(1)[0]
     if count > 1:
         raise InputError(f"{path} holds {count} sequences called {name}; rename all but one")
-    return sources
+    if options.detector and sources[0].in_metres:
+        raise InputError("--detector gives boxes in one camera's image, and cannot track in metres")
+    used = options.detector.files if options.detector else ()
+    return [replace(source, files=source.files + used) for source in sources]
 
 
 def open_sequences(path: Path | str, **options: Any) -> list[Sequence]:
@@ -56,6 +63,8 @@ def _recognise(path: Path, options: ReadOptions) -> list[Source]:
         raise InputError("--first-frame is for a video or pictures whose --detections come apart")
     if is_bag(path):
         return _find_bags(path, options)
+    if options.detector:  # only what can have images, as results may lie beside a video
+        return _first_found(path, options, kitti.find, mot.find, rig.find, bdd.find, footage.find, _find_bags)
     if coco.is_coco(path):
         return coco.find(path, options)
     finders = (kitti.find, rig.find, mot.find, bdd.find, plain.find, _find_bags)
@@ -95,9 +104,12 @@ def _find_bags(path: Path, options: ReadOptions) -> list[Source]:
 
 
 def _read_bag(path: Path, options: ReadOptions) -> Sequence:
-    from rat_core.formats.bags.sequence import open_bag  # compiles the message parser
+    from rat_core.formats.bags.sequence import open_bag, open_camera  # compiles the message parser
 
-    sequence = open_bag(path, options.detections, with_detections=options.with_detections)
+    if options.detector:
+        sequence = open_camera(path, options.detector.images)
+    else:
+        sequence = open_bag(path, options.detections, with_detections=options.with_detections)
     if options.fps:
         return replace(sequence, stamps=regular_stamps(sequence.length, options.fps))
     return sequence

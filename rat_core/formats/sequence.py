@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise, repeat
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from rat_core.formats.sensors import Sensor, SensorFrame
 from rat_core.formats.source import DISTANCE
 from rat_core.formats.table import BoxTable
 from rat_core.formats.video import Image, ImageReader, selected_images
+
+if TYPE_CHECKING:
+    from rat_core.vision.detection.detected import Detected
 
 MAX_FRAMES = 1_000_000  # nine hours at 30 Hz; a larger frame number is a timestamp or a typo
 
@@ -30,6 +33,7 @@ class SequenceFrame(NamedTuple):
     classes: NDArray[np.str_] | None  # (N,)
     image: Image | None  # (H, W, 3), BGR
     warp: NDArray[np.float64] | None  # (2, 3), from the previous frame
+    embeddings: NDArray[np.float32] | None = None  # (N, size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +58,7 @@ class Sequence:
     labelled: NDArray[np.bool_] | None = None  # the ground truth covers it, so it is scored
     sensors: tuple[Sensor, ...] = ()
     distance: float = DISTANCE  # m; a rig's tracks this far from the truth have a similarity of 0
+    detector: Callable[[Image], Detected] | None = None  # it stands in for `detections`
 
     @property
     def frame_numbers(self) -> NDArray[np.int64]:
@@ -77,27 +82,32 @@ class Sequence:
 
     def frames(self, *, images: bool = False, warps: bool = False) -> Iterator[SequenceFrame]:
         """Every observed frame in order, empty ones too, with its image and warp if asked for."""
-        table = self.detections
-        if table is None:
-            raise InputError(f"{self.name}: no detections found; name them with --detections")
+        if self.detections is None and self.detector is None:
+            advice = "give a --detector, or a file with --detections"
+            raise InputError(f"{self.name}: no detections found; {advice}")
         if images and self.images is None:
             raise InputError(f"{self.name}: --camera needs images, and there are none")
         if warps and self.warps is None:
             raise InputError(f"{self.name}: --warps needs a gmc.txt, and there is none")
+        table = self.detections or BoxTable.build()
         has_classes = bool((table.classes != "").any())
-        pictures = self.images(range(self.length)) if images and self.images else repeat(None)
+        reader = self.images if images or self.detector else None
+        pictures = reader(range(self.length)) if reader else repeat(None)
         stamps = self.times.tolist()
         for index, (rows, image) in enumerate(zip(table.slices(self.length), pictures)):  # noqa: B905
             if self.observed is not None and not self.observed[index]:
                 continue
+            if self.detector is None:
+                boxes, scores, embeddings = table.boxes[rows], table.scores[rows], None
+                classes = table.classes[rows] if has_classes else None
+            elif image is None:
+                continue
+            else:
+                boxes, scores, classes, embeddings = self.detector(image)
+            warp = self.warps[index] if warps and self.warps is not None else None
+            shown = image if images else None
             yield SequenceFrame(
-                index,
-                stamps[index],
-                table.boxes[rows],
-                table.scores[rows],
-                table.classes[rows] if has_classes else None,
-                image,
-                self.warps[index] if warps and self.warps is not None else None,
+                index, stamps[index], boxes, scores, classes, shown, warp, embeddings
             )
 
     def sensor_frames(self, *, images: bool = False, depths: bool = False) -> Iterator[SensorFrame]:

@@ -19,11 +19,29 @@ DISTANCE = 4.0  # m
 
 
 @dataclass(frozen=True)
+class DetectorOptions:
+    """A detector that finds a sequence's boxes in its images."""
+
+    path: Path  # an ONNX file
+    backend: str = "auto"
+    scaling: str | None = None  # of the pixels, if not that of the detector's family
+    classes: tuple[str, ...] = ()  # the only ones to keep
+    images: str | None = None  # a bag's topic
+    results: str | None = None  # the benchmark whose format is written, if not the sequence's
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The graph, and the files beside it that may hold its weights or its classes."""
+        return self.path, Path(f"{self.path}.data"), self.path.with_suffix(".names")
+
+
+@dataclass(frozen=True)
 class ReadOptions:
     """How to read a sequence, and which parts of it are needed."""
 
     detections: str | None = None  # a file, a folder, a name under det/, or a bag's topic
     first_frame: int | None = None  # the number that those give the first image
+    detector: DetectorOptions | None = None  # in place of recorded detections
     fps: float | None = None  # Hz; replaces the data's own rate
     half: bool = False  # only the second half
     min_score: float | None = None
@@ -45,6 +63,8 @@ class ReadOptions:
             raise InputError("--min-score must be a number, not nan")
         if self.distance is not None and not 0 < self.distance < math.inf:
             raise InputError(f"--distance must be a positive number, not {self.distance}")
+        if self.detector and self.detections:
+            raise InputError("--detector and --detections both give boxes; leave one out")
         if self.fuse and not self.lidar:
             raise InputError("--fuse adds KITTI's camera to its lidar; name that with --lidar")
 
@@ -77,6 +97,10 @@ class Source:
             sequence = replace(sequence, benchmark=options.benchmark)
         if options.distance:
             sequence = replace(sequence, distance=options.distance)
+        if options.detector:
+            from rat_core.formats.detecting import with_detector  # loads ONNX Runtime
+
+            sequence = with_detector(sequence, options.detector, options)
         if label := options.label:
             sequence = sequence.with_detections(lambda table: table.labelled(label))
         if options.min_score is not None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, as_completed
 from concurrent.futures.process import BrokenProcessPool
@@ -12,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rat_core.cores import usable_cores
 from rat_core.errors import InputError, plain_interrupts
 from rat_core.jobs.cache import CacheEntry, drop_old_entries
 from rat_core.jobs.workers import WorkerPool, as_worker
@@ -61,7 +61,7 @@ class JobRunner:
     ) -> None:
         if workers is not None and workers < 1:
             raise InputError(f"--jobs must be at least 1, not {workers}")
-        self._workers = workers or _usable_cores()
+        self._workers = workers or usable_cores()
         self._scheduler = scheduler
         self._force = force
         self._executor: Executor | None = None
@@ -168,7 +168,3 @@ def _attempt(job: Job) -> Outcome:
         raise
     except Exception as error:
         return Outcome(job.name, error=f"unexpected {type(error).__name__}: {error}")
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

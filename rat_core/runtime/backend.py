@@ -9,11 +9,12 @@ import numpy as np
 
 from rat_core.errors import InputError
 from rat_core.extras import install_command, is_installed
-from rat_core.runtime.guard import GuardedBackend, self_check
+from rat_core.runtime.guard import Compared, GuardedBackend, self_check
 from rat_core.runtime.model_file import ModelFile
 from rat_core.runtime.names import parse_backend
+from rat_core.runtime.onnx_cuda import OnnxGpu
 from rat_core.runtime.padding import Gpu, PaddedRunner
-from rat_core.runtime.signature import Signature, read_signature
+from rat_core.runtime.signature import Signature, exact_signature, read_signature
 
 _log = logging.getLogger(__name__)
 _PACKAGES = {
@@ -60,15 +61,27 @@ class GpuBackend(GuardedBackend):
     GPU memory cannot be copied, so a copy opens the back end again by the name that was asked for.
     """
 
-    def __init__(self, name: str, model: ModelFile, example: Sequence[np.ndarray] | None) -> None:
+    def __init__(
+        self,
+        name: str,
+        model: ModelFile,
+        example: Sequence[np.ndarray] | None,
+        compared: Compared | None = None,
+    ) -> None:
         runtime, precision = parse_backend(name.replace("auto", "tensorrt"))
         model = model.with_weights() if runtime == "cuda" and model.about else model
-        self._arguments = name, model, example
-        signature = read_signature(model, example)
-        gpu = PaddedRunner(signature, _gpu_class(runtime)(model, signature, precision))
+        self._arguments = name, model, example, compared
+        if example and compared:
+            signature, samples = exact_signature(model, example), [example]
+        else:
+            signature = read_signature(model, example)
+            samples = list(signature.samples())
+        gpu = PaddedRunner(signature, _gpu_class(runtime, model)(model, signature, precision))
         cpu = CpuBackend(model)
         is_half = precision == "fp16" or model.about.get("precision") == "fp16"
-        self_check(gpu, cpu, signature, "fp16" if is_half else "fp32")
+        is_half |= any(port.dtype == np.float16 for port in signature.inputs)
+        sized = zip(signature.sizes, samples, strict=True)
+        self_check(gpu, cpu, sized, "fp16" if is_half else "fp32", compared or list)
         super().__init__(runtime if precision == "fp32" else f"{runtime}-{precision}", gpu, cpu)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -78,7 +91,10 @@ class GpuBackend(GuardedBackend):
 
 
 def open_backend(
-    name: str, model: ModelFile, example: Sequence[np.ndarray] | None = None
+    name: str,
+    model: ModelFile,
+    example: Sequence[np.ndarray] | None = None,
+    compared: Compared | None = None,
 ) -> Backend:
     """Make a model ready to run.
 
@@ -86,19 +102,28 @@ def open_backend(
         name: One of `names.BACKENDS`. "auto" takes TensorRT if that works, and else the CPU.
         model: The network.
         example: Inputs, needed only if the graph leaves more than their first dimension free.
+        compared: For a graph that runs on the example's shapes alone: picks what a GPU must
+            agree with the CPU on, of the example's outputs.
     """
-    runtime, _ = parse_backend(name)
+    runtime = require_runtime(name, model)
     if runtime == "cpu":
         return CpuBackend(model)
     if runtime == "auto":
-        return _tensorrt_or_cpu(name, model, example)
-    if absent := absence(runtime):
-        install = install_command(_PACKAGES[runtime][0])
-        raise InputError(f"the back end {name!r} cannot run: {absent}; try {install}")
+        return _tensorrt_or_cpu(name, model, example, compared)
     try:
-        return GpuBackend(name, model, example)
+        return GpuBackend(name, model, example, compared)
     except Exception as error:  # drivers and their bindings raise all sorts
         raise InputError(f"the back end {name!r} cannot run: {error}") from error
+
+
+def require_runtime(name: str, model: ModelFile) -> str:
+    """A back end's runtime. Raises InputError if a package that it needs for `model` is absent."""
+    runtime, _ = parse_backend(name)
+    needs_packages = runtime == "tensorrt" or (runtime == "cuda" and model.about)
+    if needs_packages and (absent := absence(runtime)):
+        install = install_command(_PACKAGES[runtime][0])
+        raise InputError(f"the back end {name!r} cannot run: {absent}; try {install}")
+    return runtime
 
 
 @cache
@@ -110,12 +135,14 @@ def absence(runtime: str) -> str | None:
     return None
 
 
-def _tensorrt_or_cpu(name: str, model: ModelFile, example: Sequence[np.ndarray] | None) -> Backend:
+def _tensorrt_or_cpu(
+    name: str, model: ModelFile, example: Sequence[np.ndarray] | None, compared: Compared | None
+) -> Backend:
     if absent := absence("tensorrt"):
         _log.info("%s runs on the CPU: %s", model.path.name, absent)
         return CpuBackend(model)
     try:
-        backend = GpuBackend(name, model, example)
+        backend = GpuBackend(name, model, example, compared)
     except Exception as error:
         _log.warning("%s runs on the CPU, as TensorRT cannot run it: %s", model.path.name, error)
         return CpuBackend(model, f"TensorRT cannot run: {error}")
@@ -123,8 +150,10 @@ def _tensorrt_or_cpu(name: str, model: ModelFile, example: Sequence[np.ndarray] 
     return backend
 
 
-def _gpu_class(runtime: str) -> Callable[[ModelFile, Signature, str], Gpu]:
+def _gpu_class(runtime: str, model: ModelFile) -> Callable[[ModelFile, Signature, str], Gpu]:
     """Imported only now, as each needs optional packages that are slow to load."""
+    if runtime == "cuda" and not model.about:
+        return OnnxGpu
     if runtime == "cuda":
         from rat_core.runtime.cuda import TorchGpu
 

@@ -26,8 +26,6 @@ class TorchGpu:
         self._is_gpu = self._device.type == "cuda"
         if self._is_gpu and not torch.cuda.is_available():
             raise GpuError(f"PyTorch {torch.__version__} finds no CUDA GPU")
-        if not model.about:
-            raise GpuError(f"{model.path} was not made by `rat`, so it has no PyTorch form")
         self._network = load_network(model).requires_grad_(False).to(self._device)
 
     def prepare(self, inputs: Sequence[Region], outputs: Sequence[Region]) -> Launcher:

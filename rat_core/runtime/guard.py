@@ -1,17 +1,17 @@
 """Checking a GPU against the CPU: at the start, and for errors on every frame."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from rat_core.errors import GpuError
 from rat_core.runtime.padding import PaddedRunner
-from rat_core.runtime.signature import Signature
 
 _log = logging.getLogger(__name__)
 TOLERANCE = {"fp32": 1e-3, "fp16": 3e-2}  # of `disagreement`
+Compared = Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]  # what must agree, of the outputs
 
 
 class Runner(Protocol):
@@ -29,10 +29,16 @@ def disagreement(outputs: Sequence[np.ndarray], expected: Sequence[np.ndarray]) 
     return float(worst)
 
 
-def self_check(gpu: Runner, cpu: Runner, signature: Signature, precision: str) -> None:
-    """Raise GpuError unless the padded GPU agrees with the unpadded CPU at every size."""
-    for size, inputs in zip(signature.sizes, signature.samples(), strict=True):
-        difference = disagreement(gpu.run(inputs), cpu.run(inputs))
+def self_check(
+    gpu: Runner,
+    cpu: Runner,
+    samples: Iterable[tuple[int, Sequence[np.ndarray]]],
+    precision: str,
+    compared: Compared = list,
+) -> None:
+    """Raise GpuError unless the padded GPU agrees with the unpadded CPU on each size's sample."""
+    for size, inputs in samples:
+        difference = disagreement(compared(gpu.run(inputs)), compared(cpu.run(inputs)))
         if not difference <= TOLERANCE[precision]:
             raise GpuError(
                 f"it failed its self-check: at size {size} it differs from the CPU by "

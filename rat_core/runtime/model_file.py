@@ -29,12 +29,14 @@ class ModelFile:
         graph: The ONNX file's contents.
         about: Its format, kind, layout, architecture and recipe; empty if `rat` did not make it.
         weights: The safetensors file's contents, once `with_weights` has read them.
+        threads: How many its CPU session uses. Small graphs gain nothing from more than one.
     """
 
     path: Path
     graph: bytes = field(repr=False)
     about: dict[str, Any]
     weights: bytes | None = field(default=None, repr=False)
+    threads: int = 1
 
     @property
     def kind(self) -> str | None:
@@ -42,10 +44,11 @@ class ModelFile:
 
     @cached_property
     def session(self) -> onnxruntime.InferenceSession:
-        return cpu_session(self.graph)
+        return cpu_session(self.graph, self.threads)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ModelFile, (self.path, self.graph, self.about, self.weights)  # without the session
+        fields = self.path, self.graph, self.about, self.weights, self.threads
+        return ModelFile, fields  # without the session
 
     def check_layout(self, layout: dict[str, Any]) -> None:
         """Raise InputError unless the model's inputs and outputs are exactly those of `layout`."""
@@ -84,19 +87,21 @@ def open_model(path: Path | str, kinds: Sequence[str] = ()) -> ModelFile:
     return model
 
 
-def open_graph(path: Path | str) -> ModelFile:
-    """Load any ONNX file."""
+def open_graph(path: Path | str, threads: int = 1) -> ModelFile:
+    """Load any ONNX file, to run on `threads` when it runs on the CPU."""
     path = Path(path)
     if path.suffix == ".safetensors":
         path = path.with_suffix(".onnx")
-    graph = _read(path, "model")
+    if path.suffix.lower() in (".pt", ".pth", ".engine"):
+        raise InputError(f"{path} is not an ONNX model; export it to ONNX with its framework first")
+    graph = _with_external_data(_read(path, "model"), path)
     try:
-        session = cpu_session(graph)
+        session = cpu_session(graph, threads)
     except Exception as error:  # ONNX Runtime's errors share no other base class
         raise InputError(f"{path} is not an ONNX model, or is damaged: {error}") from error
     metadata = session.get_modelmeta().custom_metadata_map
     if METADATA_KEY not in metadata:
-        return ModelFile(path, graph, {})
+        return ModelFile(path, graph, {}, threads=threads)
     try:
         about = json.loads(metadata[METADATA_KEY])
         version, _ = about["format"], about["kind"]
@@ -105,18 +110,31 @@ def open_graph(path: Path | str) -> ModelFile:
     if version not in (1, MODEL_FORMAT):
         readable = f"this release reads 1 to {MODEL_FORMAT}"
         raise InputError(f"{path} has model format {version}; {readable}")
-    return ModelFile(path, graph, from_format_1(about) if version == 1 else about)
+    return ModelFile(path, graph, from_format_1(about) if version == 1 else about, threads=threads)
 
 
 @lru_cache(maxsize=8)
-def cpu_session(graph: bytes) -> onnxruntime.InferenceSession:
-    """An ONNX Runtime session on one thread: small graphs gain nothing from more."""
+def cpu_session(graph: bytes, threads: int = 1) -> onnxruntime.InferenceSession:
+    """An ONNX Runtime session on the CPU."""
     onnxruntime.disable_telemetry_events()  # in case it was loaded before this package
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # cores are shared
     options.enable_mem_pattern = False  # it would keep a plan for every shape ever seen
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def _with_external_data(graph: bytes, path: Path) -> bytes:
+    """The graph, with the weights that an exporter put in MODEL.onnx.data or MODEL.onnx_data."""
+    if not any(Path(f"{path}{end}").is_file() for end in (".data", "_data")):
+        return graph
+    import onnx
+
+    try:
+        return bytes(onnx.load(path).SerializeToString())
+    except Exception as error:  # protobuf's and onnx's errors share no other base class
+        raise InputError(f"{path} or the weights beside it are damaged: {error}") from error
 
 
 def _read(path: Path, what: str) -> bytes:

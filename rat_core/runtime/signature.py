@@ -58,6 +58,19 @@ def read_signature(model: ModelFile, example: Sequence[np.ndarray] | None = None
     return Signature(inputs, _outputs(model, inputs), _sizes(model, inputs))
 
 
+def exact_signature(model: ModelFile, inputs: Sequence[np.ndarray]) -> Signature:
+    """The signature of a model that runs only on inputs of these shapes."""
+
+    def ports(declared: Sequence[Any], arrays: Sequence[np.ndarray]) -> tuple[Port, ...]:
+        pairs = zip(declared, arrays, strict=True)
+        return tuple(Port(each.name, array.dtype, array.shape) for each, array in pairs)
+
+    session = model.session
+    taken = ports(session.get_inputs(), inputs)
+    outputs = session.run(None, {port.name: x for port, x in zip(taken, inputs, strict=True)})
+    return Signature(taken, ports(session.get_outputs(), outputs), (1,))
+
+
 def free_dimensions(inputs: Sequence[Port]) -> dict[str, int]:
     """Each free dimension's name, with the place of an input that has it."""
     firsts = ((port.shape[0], place) for place, port in enumerate(inputs))

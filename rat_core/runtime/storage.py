@@ -44,20 +44,33 @@ def export_graph(network: Network) -> onnx.ModelProto:
     dimensions = {name: torch.export.Dim(name) for name, _ in samples.values()}
     device = next(network.parameters()).device
     was_training = network.training
+    graph = export_module(
+        network.eval(),
+        {name: sample.to(device) for name, (_, sample) in samples.items()},
+        list(network.outputs),
+        tuple({0: dimensions[name]} for name, _ in samples.values()),
+    )
+    network.train(was_training)
+    return graph
+
+
+def export_module(
+    module: torch.nn.Module, inputs: dict[str, torch.Tensor], outputs: list[str], free: Any
+) -> onnx.ModelProto:
+    """Any module as an ONNX graph. `free` holds each input's free dimensions, by axis."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the exporter's notes on its own internals
         program = torch.onnx.export(
-            network.eval(),
-            tuple(sample.to(device) for _, sample in samples.values()),
-            input_names=list(samples),
-            output_names=list(network.outputs),
-            dynamic_shapes=tuple({0: dimensions[name]} for name, _ in samples.values()),
+            module,
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_shapes=free,
             opset_version=OPSET,
             dynamo=True,
             verbose=False,
         )
-    network.train(was_training)
     assert program is not None
     return _without_notes(program.model_proto)
 

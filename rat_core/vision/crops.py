@@ -7,6 +7,12 @@ import numpy as np
 from rat_core.errors import InputError
 
 MIN_CROP = 2.0  # px of width and of height inside the image
+# What is taken from red, green and blue bytes, and what they are then divided by.
+SCALINGS = {
+    "imagenet": ((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
+    "unit": ((0, 0, 0), (255, 255, 255)),
+    "bytes": ((0, 0, 0), (1, 1, 1)),
+}
 
 
 def checked_image(image: Any) -> np.ndarray:

@@ -1,126 +1,52 @@
-"""Running a trained UEANet: an image in; boxes, scores, classes and embeddings out."""
+"""Opening a detector's ONNX file."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from rat_core.models.kinds import UEANET, UEANET_LAYOUT
-from rat_core.runtime.backend import Backend, open_backend
-from rat_core.runtime.model_file import ModelFile, open_model
-from rat_core.vision.crops import checked_image
-
-PADDING = (114, 114, 114)
-MIN_SCORE = 0.1
-MAX_DETECTIONS = 500
-DUPLICATE_IOU = 0.5  # a large object can have several peaks
-MAX_LOG_SIZE = 8.0
+from rat_core.cores import usable_cores
+from rat_core.errors import InputError
+from rat_core.models.kinds import UEANET
+from rat_core.runtime.backend import open_backend
+from rat_core.runtime.model_file import open_graph
+from rat_core.vision.detection.detected import Detected, Detector
+from rat_core.vision.detection.exported import ExportedDetector
+from rat_core.vision.detection.ueanet import UeanetDetector
 
 
-class Detected(NamedTuple):
-    """An image's detections, highest score first."""
+def open_detector(path: Path | str, backend: str = "auto", scaling: str | None = None) -> Detector:
+    """Open an export of YOLO, YOLOX, DETR or RT-DETR, or a file from `rat train ueanet`.
 
-    boxes: np.ndarray  # (N, 4) x1, y1, x2, y2
-    scores: np.ndarray
-    classes: np.ndarray
-    embeddings: np.ndarray  # (N, size), of unit length
-
-
-class ImageMaps(NamedTuple):
-    """The network's outputs for one image, each (channels, rows, columns)."""
-
-    scores: np.ndarray
-    shapes: np.ndarray
-    embeddings: np.ndarray
-    cell_size: float  # in the image's pixels
-    image_size: tuple[int, ...]  # width, height
-
-    def detections(self, min_score: float = MIN_SCORE) -> Detected:
-        """The boxes at the score peaks above `min_score`, with classes as numbers."""
-        import cv2
-
-        # Outside the graph, where a rounding error on a GPU would make a peak of its neighbour.
-        highest = np.stack([cv2.dilate(plane, np.ones((3, 3), np.uint8)) for plane in self.scores])
-        peaks = np.flatnonzero((self.scores > min_score) & (self.scores == highest))
-        peaks = peaks[np.argsort(-self.scores.flat[peaks], kind="stable")[:MAX_DETECTIONS]]
-        classes, rows, columns = np.unravel_index(peaks, self.scores.shape)
-        offsets, log_sizes = np.split(self.shapes[:, rows, columns].T.astype(float), 2, axis=1)
-        sizes, scores = np.exp(np.minimum(log_sizes, MAX_LOG_SIZE)), self.scores.flat[peaks]
-        corners = np.c_[columns, rows] + 0.5 + (offsets - 0.5) * sizes
-        distinct = cv2.dnn.NMSBoxes(np.c_[corners, sizes], scores.tolist(), 0, DUPLICATE_IOU)
-        kept = np.array(distinct, np.int64)
-        boxes = np.c_[corners, corners + sizes][kept] * self.cell_size
-        found = Detected(boxes, scores[kept], classes[kept], self.embeddings_of(boxes))
-        in_view = found.embeddings.any(axis=1)  # and not in the padding
-        return Detected(*(column[in_view] for column in found))
-
-    def embeddings_of(self, boxes: np.ndarray) -> np.ndarray:
-        """A unit embedding for each of (N, 4) boxes; zeros for one outside the image."""
-        visible = np.clip(np.reshape(boxes, (-1, 4)), 0, self.image_size * 2)
-        in_view = (visible[:, 2:] > visible[:, :2]).all(axis=1)
-        rows, columns = centre_cells(visible[in_view] / self.cell_size, self.embeddings.shape[1:])
-        vectors = np.zeros((len(visible), len(self.embeddings)), np.float32)
-        vectors[in_view] = self.embeddings[:, rows, columns].T
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+    Args:
+        path: The ONNX file.
+        backend: Where the network runs. On the CPU it uses every core.
+        scaling: One of `SCALINGS`, for a network that was not trained on its family's usual pixels.
+    """
+    model = open_graph(Path(path).expanduser(), threads=usable_cores())
+    if not model.about:
+        return ExportedDetector(model, backend, scaling)
+    if model.kind != UEANET:
+        raise InputError(f"{model.path} is a {model.kind!r} model, where a detector is needed")
+    return UeanetDetector(model, open_backend(backend, model))
 
 
-class Detector:
-    """A trained UEANet. Images are BGR or mono, of any size, and boxes are in their pixels."""
-
-    def __init__(self, model: ModelFile, backend: Backend) -> None:
-        model.check_layout(UEANET_LAYOUT)
-        architecture = model.about["architecture"]
-        self.backend = backend
-        self._size, self._stride = architecture["size"], architecture["strides"][0]
-        self._classes = np.array([name or None for name in architecture["classes"]], object)
-
-    def detect(self, image: np.ndarray, min_score: float = MIN_SCORE) -> Detected:
-        """The detections above `min_score`. Classes are the training data's names, or None."""
-        found = self.maps(image).detections(min_score)
-        return found._replace(classes=self._classes[found.classes])
-
-    def embed(self, image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-        """The identity branch's embeddings for any detector's boxes."""
-        return self.maps(image).embeddings_of(boxes)
-
-    def maps(self, image: np.ndarray) -> ImageMaps:
-        """The network's outputs for an image, which are valid until the next call."""
-        image = checked_image(image)
-        fitted, scale = fit_image(image, self._size)
-        scores, shapes, embeddings = (maps[0] for maps in self.backend.run([as_input([fitted])]))
-        return ImageMaps(scores, shapes, embeddings, self._stride / scale, image.shape[1::-1])
+def chosen_classes(detector: Detector, wanted: Iterable[str]) -> list[str]:
+    """The detector's own names for classes that are given by name, in any case, or by number."""
+    names, chosen = list(detector.classes), []
+    by_name = {name.lower(): name for name in names}
+    for text in wanted:
+        if text.lower() in by_name:
+            chosen.append(by_name[text.lower()])
+        elif text.isdecimal() and (not names or int(text) < len(names)):
+            chosen.append(names[int(text)] if names else str(int(text)))
+        else:
+            known = ", ".join(dict.fromkeys(names)) or "numbers, as its file names none"
+            raise InputError(f"the detector has no class {text!r}; its classes are {known}")
+    return chosen
 
 
-def open_detector(path: Path | str, backend: str = "auto") -> Detector:
-    """The detector in a file from `rat train ueanet`."""
-    model = open_model(path, [UEANET])
-    return Detector(model, open_backend(backend, model))
-
-
-def fit_image(image: np.ndarray, size: tuple[int, int]) -> tuple[np.ndarray, float]:
-    """The image scaled to fit `size` and padded at the right and below, and that scale."""
-    import cv2
-
-    (height, width), (full_width, full_height) = image.shape[:2], size
-    scale = min(full_width / width, full_height / height)
-    width, height = max(round(width * scale), 1), max(round(height * scale), 1)
-    scaled = cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
-    scaled = scaled[..., :3] if scaled.ndim == 3 else cv2.cvtColor(scaled, cv2.COLOR_GRAY2BGR)
-    margins = 0, full_height - height, 0, full_width - width
-    return cv2.copyMakeBorder(scaled, *margins, cv2.BORDER_CONSTANT, value=PADDING), scale
-
-
-def as_input(images: list[np.ndarray]) -> np.ndarray:
-    """Fitted BGR images as one (N, 3, height, width) batch of RGB from 0 to 1."""
-    import cv2
-
-    return cv2.dnn.blobFromImages(images, 1 / 255, swapRB=True)
-
-
-def centre_cells(boxes: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The row and column at the middle of each box's part on a map of (rows, columns)."""
-    size = shape[1], shape[0]
-    visible = np.clip(boxes, 0, size * 2)
-    centres = ((visible[:, :2] + visible[:, 2:]) / 2).astype(np.int64)
-    columns, rows = np.clip(centres, 0, np.subtract(size, 1)).T
-    return rows, columns
+def of_classes(found: Detected, names: dict[str, str]) -> Detected:
+    """Only the detections whose class is a key of `names`, renamed to its value."""
+    found = found.rows(np.array([name in names for name in found.classes], bool))
+    return found._replace(classes=np.array([names[name] for name in found.classes], object))

@@ -25,7 +25,9 @@ from rat_core.papers.ueanet.recipe import Recipe
 from rat_core.papers.ueanet.samples import draw_pair
 from rat_core.papers.ueanet.scenes import rendered_scene
 from rat_core.runtime.model_file import open_model
-from rat_core.vision.detector import Detected, ImageMaps, open_detector
+from rat_core.vision.detection.detected import Detected
+from rat_core.vision.detection.ueanet import ImageMaps
+from rat_core.vision.detector import open_detector
 
 TINY = Architecture("test_resnet", size=(64, 32), strides=(8, 8), channels=16, embedding_size=8)
 QUICK = Recipe(TINY, epochs=3, batch_size=8, pretrained=False)

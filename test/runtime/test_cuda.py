@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from rat_core import InputError, Tracker
-from rat_core.errors import GpuError
-from rat_core.runtime.backend import CpuBackend
+from rat_core.runtime.backend import CpuBackend, open_backend
 from rat_core.runtime.padding import PaddedRunner
 from rat_core.runtime.signature import read_signature
 
@@ -30,9 +29,10 @@ def test_the_default_matches_its_graph_on_tracked_frames(default, frames):
     assert_pytorch_matches_onnx_runtime(default, frames)
 
 
-def test_a_graph_from_elsewhere_has_no_pytorch_form(reid):
-    with pytest.raises(GpuError, match="not made by `rat`"):
-        TorchGpu(reid[0], read_signature(*reid), "fp32", device="cpu")
+@without_gpu
+def test_a_graph_from_elsewhere_needs_onnx_runtimes_cuda_provider(reid):
+    with pytest.raises(InputError, match=r"onnxruntime-gpu|finds no CUDA GPU"):
+        open_backend("cuda", *reid)
 
 
 @without_gpu

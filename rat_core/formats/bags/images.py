@@ -3,6 +3,7 @@
 import numpy as np
 
 from rat_core.errors import InputError
+from rat_core.formats.bags.boxes import Refusals
 from rat_core.formats.bags.storage import BagReader
 from rat_core.formats.bags.types import COMPRESSED_IMAGE_TYPE
 from rat_core.formats.messages.cdr import Header, read_header
@@ -54,6 +55,21 @@ class ImageTopic:
 
     def _leave_out(self, error: InputError) -> None:
         self._bag.warn(f"an image on {self._topic} was left out: {error}")
+
+
+def image_times(bag: BagReader, topic: str) -> tuple[np.ndarray, np.ndarray]:
+    """The stamp of each readable image, and when it was received, in seconds."""
+    times, refusals = [], Refusals(bag, topic)
+    for _, received_ns, data in bag.messages([topic]):
+        try:
+            times.append((read_header(data).stamp_ns, received_ns))
+        except InputError as error:
+            refusals.add(error)
+    refusals.report(len(times))
+    stamps, received = np.array(times).T / 10**9
+    is_unset = stamps == 0
+    is_unset[0] &= is_unset[1:].all()  # otherwise time has just begun
+    return np.where(is_unset, received, stamps), received
 
 
 def write_jpeg(header: Header, picture: np.ndarray) -> bytes:

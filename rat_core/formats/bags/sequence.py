@@ -13,9 +13,10 @@ from rat_core.errors import InputError
 from rat_core.formats.bags import topics
 from rat_core.formats.bags.boxes import UNMATCHED, Recording, match_frames, on_frames, read_topic
 from rat_core.formats.bags.folder import bag_name
-from rat_core.formats.bags.images import ImageTopic
+from rat_core.formats.bags.images import ImageTopic, image_times
 from rat_core.formats.bags.info import with_info
 from rat_core.formats.bags.storage import BagReader
+from rat_core.formats.bags.types import COMPRESSED_IMAGE_TYPE, DETECTIONS_TYPE, IMAGE_TYPE
 from rat_core.formats.messages.stamps import STAMP_TOLERANCE_NS
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.table import NO_ID, BoxTable
@@ -31,10 +32,18 @@ def open_bag(path: Path, topic: str | None = None, *, with_detections: bool = Tr
     """The detections on `topic`, or on the only such topic, with their ground truth and images."""
     with _logging_warnings(path) as bag:
         choices = topics.detection_topics(bag)
+        if not (with_detections or bag.topics_of(DETECTIONS_TYPE)) and topics.image_topics(bag):
+            return _read_camera(bag, None)
         chosen = None
         if topic or len(choices) == 1 or (choices and with_detections):
             chosen = topics.choose_detections(bag, topic)
         return read_sequence(bag, chosen, topics.choose_truth(bag, chosen))
+
+
+def open_camera(path: Path, topic: str | None = None) -> Sequence:
+    """A frame for each image on `topic`, or of the only camera, with its ground truth."""
+    with _logging_warnings(path) as bag:
+        return _read_camera(bag, topic)
 
 
 def read_bag_tracks(path: Path, sequence: Sequence, topic: str | None = None) -> BoxTable:
@@ -51,11 +60,25 @@ def read_sequence(bag: BagReader, detections: str | None, truth: str | None) -> 
     if truth:
         sequence = _with_truth(sequence, _read_identities(bag, truth, is_truth=True))
     if topics.image_topics(bag):
-        frames = np.arange(sequence.length)
-        observed = frames if sequence.observed is None else frames[sequence.observed]
-        times = sequence.times, np.interp(frames, observed, received)
-        sequence = replace(sequence, images=partial(_images, bag.path, first, *times))
+        sequence = _with_images(sequence, bag.path, first, received)
     return with_info(sequence, bag)
+
+
+def _read_camera(bag: BagReader, wanted: str | None) -> Sequence:
+    topic = topics.choose_camera(bag, wanted)
+    stamps, received = image_times(bag, topic)
+    sequence = Sequence(bag_name(bag.path), len(stamps), stamps)
+    if truth := topics.choose_truth(bag, topic):
+        sequence = _with_truth(sequence, _read_identities(bag, truth, is_truth=True))
+    return with_info(_with_images(sequence, bag.path, topic, received), bag)
+
+
+def _with_images(sequence: Sequence, path: Path, topic: str, received: np.ndarray) -> Sequence:
+    """Add the images of the camera that `topic`, whose messages came at `received`, belongs to."""
+    frames = np.arange(sequence.length)
+    observed = frames if sequence.observed is None else frames[sequence.observed]
+    times = sequence.times, np.interp(frames, observed, received)
+    return replace(sequence, images=partial(_images, path, topic, *times))
 
 
 def read_tracks(bag: BagReader, topic: str, sequence: Sequence) -> BoxTable:
@@ -152,6 +175,7 @@ def _images(
     tolerance_ns = max(STAMP_TOLERANCE_NS, round(_FRAME_TOLERANCE * _period(stamps) * 10**9))
     with _logging_warnings(path) as bag:
         bag.warnings.clear()  # those about the bag itself were given when it was opened
-        images = ImageTopic(bag, topics.choose_images(bag, beside), tolerance_ns)
+        own = beside if bag.topics[beside] in (IMAGE_TYPE, COMPRESSED_IMAGE_TYPE) else None
+        images = ImageTopic(bag, topics.choose_images(bag, beside, own), tolerance_ns)
         for index in indices:
             yield images.picture(round(stamps[index] * 10**9), round(received[index] * 10**9))

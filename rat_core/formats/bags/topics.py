@@ -117,6 +117,15 @@ def choose_images(bag: BagReader, beside: str, wanted: str | None = None) -> str
     return topic
 
 
+def choose_camera(bag: BagReader, wanted: str | None = None) -> str:
+    """The image topic named `wanted`, or else that of the only camera."""
+    choices = [topic for topic in image_topics(bag) if _frame_id(bag, topic) is not None]
+    if wanted is None and len({topic.removesuffix("/compressed") for topic in choices}) > 1:
+        listing = ", ".join(choices)
+        raise InputError(f"{bag.path} has several image topics; choose with --images: {listing}")
+    return choose_images(bag, next(iter(choices), ""), wanted or next(iter(choices), None))
+
+
 def choose_camera_info(bag: BagReader, beside: str, wanted: str | None = None) -> str | None:
     """The topic named `wanted`, or else the calibration of the camera of `beside`, if clear."""
     if wanted is not None:

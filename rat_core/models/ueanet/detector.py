@@ -45,7 +45,7 @@ class Ueanet(Network):
         self.register_buffer("calibration", torch.tensor([1.0, 0.0]))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The maps that `vision.detector` decodes."""
+        """The maps that `vision.detection.ueanet` decodes."""
         heatmap, shapes, embeddings = self.maps(images)
         return self.scores(heatmap), shapes, embeddings
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from rat_core.papers.ueanet.dataset import FrameDataset
 from rat_core.tracking.tracker import Tracker
-from rat_core.vision.detector import Detected
+from rat_core.vision.detection.detected import Detected
 
 MIN_TRACK_LENGTH = 3  # detections; a shorter one is more likely a false alarm than an identity
 
@@ -39,8 +39,8 @@ def pseudo_identities(dataset: FrameDataset, detected: list[Detected] | None) ->
             tracks = tracker.update(given, scores, frame.stamp)
             boxes.append(given[tracks.detection_indices])
             ids.append(tracks.ids)
-            if detected:
-                embeddings.append(detected[index].embeddings[tracks.detection_indices])
+            if detected and (rows := detected[index].embeddings) is not None:
+                embeddings.append(rows[tracks.detection_indices])
     return _numbered(dataset, boxes, ids, MIN_TRACK_LENGTH, embeddings)
 
 

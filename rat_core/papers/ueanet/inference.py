@@ -12,7 +12,8 @@ from rat_core.models.ueanet.detector import Ueanet
 from rat_core.papers.ueanet.dataset import AnnotatedFrame, FrameDataset
 from rat_core.papers.ueanet.objective import maps_of
 from rat_core.papers.ueanet.samples import Sample
-from rat_core.vision.detector import MIN_SCORE, Detected, ImageMaps, centre_cells, fit_image
+from rat_core.vision.detection.detected import MIN_SCORE, Detected
+from rat_core.vision.detection.ueanet import ImageMaps, centre_cells, fit_image
 
 BATCH = 8
 MIN_PEAK = 0.05  # weaker peaks are left out of the calibration

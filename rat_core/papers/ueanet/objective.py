@@ -11,7 +11,7 @@ from rat_core.models.ueanet.association import AssociationBranch
 from rat_core.models.ueanet.detector import Maps, Ueanet
 from rat_core.papers.ueanet.samples import Sample
 from rat_core.tracking.staged.ueanet_pairs import LEAST_DISTANCE, PRESENT, TOP_PAIRS
-from rat_core.vision.detector import as_input
+from rat_core.vision.detection.ueanet import as_input
 
 SHAPE_WEIGHT = 2.0
 COSINE_SCALE = 10.0  # turns the cosine to an identity's centroid into a logit

@@ -8,7 +8,8 @@ import numpy as np
 from rat_core.models.ueanet.architecture import Architecture
 from rat_core.papers.ueanet.dataset import AnnotatedFrame, FrameDataset
 from rat_core.papers.ueanet.identities import Identities
-from rat_core.vision.detector import PADDING, centre_cells
+from rat_core.vision.detection.fitting import PADDING
+from rat_core.vision.detection.ueanet import centre_cells
 
 ZOOM = (0.6, 2.5)  # about the scale at which the image just fits
 STRETCH = 1.15

@@ -14,7 +14,7 @@ from rat_core.runtime.model_file import open_graph
 from rat_core.vision.appearance.colour import colour_histograms
 from rat_core.vision.appearance.network import CropNetwork
 from rat_core.vision.crops import checked_image, visible_parts
-from rat_core.vision.detector import Detector
+from rat_core.vision.detection.ueanet import UeanetDetector
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,10 @@ def open_appearance(
     return _warmed_up(CropNetwork(model, backend, scaling), is_generic=model.kind == APPEARANCE)
 
 
-class _IdentityBranch(Detector):
+class _IdentityBranch(UeanetDetector):
     """A UEANet as an embedding function that, like `CropNetwork`, reports a GPU fault."""
 
-    __call__ = Detector.embed
+    __call__ = UeanetDetector.embed
 
     @property
     def fallback(self) -> str | None:

@@ -6,16 +6,10 @@ from rat_core.errors import InputError
 from rat_core.models.kinds import APPEARANCE, APPEARANCE_LAYOUT
 from rat_core.runtime.backend import open_backend
 from rat_core.runtime.model_file import ModelFile
-from rat_core.vision.crops import rgb_crops
+from rat_core.vision.crops import SCALINGS, rgb_crops
 
 FREE_SIZE = (256, 128)  # height and width, for a network that takes any
 BATCH = 32  # the most that the GPU back ends are built for
-# What is taken from red, green and blue bytes, and what they are then divided by.
-SCALINGS = {
-    "imagenet": ((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
-    "unit": ((0, 0, 0), (255, 255, 255)),
-    "bytes": ((0, 0, 0), (1, 1, 1)),
-}
 _TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(uint8)": np.uint8}
 
 

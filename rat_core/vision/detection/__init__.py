@@ -1,0 +1,1 @@
+"""Running detectors: UEANet, and the ONNX exports of YOLO and DETR."""
