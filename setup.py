@@ -54,7 +54,7 @@ EXTRAS = {
 EXTRAS["paper"] = EXTRAS["train"] + EXTRAS["eval"] + ["matplotlib>=3.6", "scikit-learn>=1.3"]
 EXTRAS["pretrained"] = [*EXTRAS["train"], "transformers>=4.51"]
 EXTRAS["all"] = EXTRAS["paper"] + EXTRAS["cluster"] + EXTRAS["pretrained"]
-TEST = ["hypothesis", "lap", "pandas", "pycocotools", "pytest>=8.2", "supervision"]
+TEST = ["hypothesis", "lap", "pandas", "pycocotools", "pytest>=8.4", "supervision"]
 
 setup(
     name=NAME,

@@ -39,11 +39,16 @@ def run(args: Namespace) -> None:
 
 
 def _camera() -> None:
+    import numpy as np
+
     from rat_core.formats.messages.cdr import warm_up
     from rat_core.formats.messages.detectors import READERS, warm_up_reader
     from rat_core.tracking.tracker import Tracker
+    from rat_core.vision.detection.decoding import suppressed
+    from rat_core.vision.detection.detected import Detected
 
     Tracker(backend="cpu")
+    suppressed(Detected(np.ones((1, 4)), np.ones(1), np.ones(1)), 0.5)
     warm_up()
     for kind in READERS:
         warm_up_reader(kind)

@@ -64,7 +64,9 @@ def _recognise(path: Path, options: ReadOptions) -> list[Source]:
     if is_bag(path):
         return _find_bags(path, options)
     if options.detector:  # only what can have images, as results may lie beside a video
-        return _first_found(path, options, kitti.find, mot.find, rig.find, bdd.find, footage.find, _find_bags)
+        return _first_found(
+            path, options, kitti.find, mot.find, rig.find, bdd.find, footage.find, _find_bags
+        )
     if coco.is_coco(path):
         return coco.find(path, options)
     finders = (kitti.find, rig.find, mot.find, bdd.find, plain.find, _find_bags)

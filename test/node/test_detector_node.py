@@ -2,6 +2,7 @@
 
 import subprocess
 from array import array
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -155,3 +156,31 @@ def test_it_takes_what_cameras_send_and_survives_the_rest(
 def test_without_a_model_it_says_so(install):
     ran = subprocess.run(install.executable("detector_node"), capture_output=True, text=True)
     assert ran.returncode == 2 and "set the parameter `model`" in ran.stderr
+
+
+@pytest.mark.parametrize("how", ["launch file", "by hand"])
+def test_any_onnx_detector_feeds_the_tracker(install, new_robot, red_finder, red_patch, how):
+    robot, model = new_robot, red_finder("yolov5", metadata={"names": "['a', 'b', 'person']"})
+    with ExitStack() as running:
+        if how == "launch file":
+            pytest.importorskip("launch_ros", reason="launch_ros is not installed")
+            arguments = f"detector:={model}", "classes:=person", f"namespace:={robot.namespace}"
+            launch = "ros2", "launch", "--noninteractive", "rat_tracker_ros", "tracker.launch.py"
+            robot.run(install.command(*launch, *arguments))
+        else:
+            robot.start(connect=False)
+            command = [*detector_command(install, robot, model), "-p", "classes:=a, person"]
+            running.callback(running.enter_context(subprocess.Popen(command)).terminate)
+        robot.advertise("image", Image)
+        answers, picture = robot.listen("tracks"), red_patch([120, 60, 220, 200])
+
+        def tracked():
+            robot.publish("image", write_image(Header(round(robot.tick() * 1e9)), picture, "bgr8"))
+            return answers and answers[-1].detections
+
+        (person,) = robot.wait(tracked, poll=0.1)
+        assert person.results[0].hypothesis.class_id == "person"
+        assert (person.bbox.center.position.x, person.bbox.size_y) == pytest.approx(
+            (170, 140), abs=4
+        )
+        assert not robot.node.count_publishers(f"{robot.namespace}/embeddings")

@@ -99,7 +99,7 @@ def host_gpu(monkeypatch):
             return result
 
     monkeypatch.setattr(backend, "absence", lambda runtime: None)
-    monkeypatch.setattr(backend, "_gpu_class", lambda runtime: HostGpu)
+    monkeypatch.setattr(backend, "_gpu_class", lambda *_: HostGpu)
     return HostGpu
 
 

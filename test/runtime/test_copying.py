@@ -58,7 +58,7 @@ def test_a_copy_does_not_go_back_to_a_gpu_that_failed(host_gpu, reid, copy):
 
 def test_a_cuda_back_end_carries_its_weights(default, frames, tmp_path, monkeypatch, copy):
     cuda = pytest.importorskip("rat_core.runtime.cuda")
-    monkeypatch.setattr(backend, "_gpu_class", lambda _: lambda *a: cuda.TorchGpu(*a, "cpu"))
+    monkeypatch.setattr(backend, "_gpu_class", lambda *_: lambda *a: cuda.TorchGpu(*a, "cpu"))
     files = [shutil.copy(each, tmp_path) for each in default.path.parent.glob("default.*")]
     original = open_backend("cuda", open_model(tmp_path / "default.onnx"))
     for file in files:

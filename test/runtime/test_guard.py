@@ -7,6 +7,7 @@ from rat_core import InputError, Tracker
 from rat_core.errors import GpuError
 from rat_core.runtime.backend import CpuBackend, open_backend
 from rat_core.simulation.crowd import crowd
+from rat_core.vision.detector import open_detector
 
 
 def fall_off_the_bus(result):
@@ -94,3 +95,17 @@ def test_a_fault_under_the_appearance_network_is_reported_too(host_gpu, reid):
     host_gpu.spoil = lambda result: result * np.nan
     tracker = Tracker("bytetrack", appearance=str(reid[0].path), camera_motion=False)
     assert "self-check" in tracker.fallback
+
+
+@pytest.mark.parametrize("layout", ["yolov8", "yolo-nms", "detr", "rt-detr-official"])
+def test_a_detector_runs_through_the_padded_buffers(host_gpu, red_finder, red_patch, layout):
+    path, picture = red_finder(layout, free=layout == "detr"), red_patch([120, 60, 220, 200])
+    detector = open_detector(path, "tensorrt")
+    detector.detect(picture)  # a graph of any size is set up by its first image
+    host_gpu.launches = 0
+    found = detector.detect(picture)
+    assert host_gpu.launches == 1 and detector.backend.name == "tensorrt"
+    np.testing.assert_array_equal(found.boxes, open_detector(path, "cpu").detect(picture).boxes)
+    host_gpu.spoil = lambda result: result + 0.5
+    with pytest.raises(InputError, match="self-check"):
+        open_detector(path, "tensorrt").detect(picture)

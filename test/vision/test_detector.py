@@ -49,7 +49,7 @@ def test_as_an_appearance_network_it_gives_the_detectors_embeddings(
 
 
 def test_as_an_appearance_network_its_gpu_fault_is_reported(ueanet_model, monkeypatch):
-    def fail(runtime):
+    def fail(*_):
         raise RuntimeError("no GPU")
 
     monkeypatch.setattr("rat_core.runtime.backend.absence", lambda runtime: None)

@@ -9,6 +9,8 @@ from functools import cache
 
 import numpy as np
 
+from rat_core.geometry.boxes import box_in_row, iou, store_in_row
+from rat_core.kernels import kernel
 from rat_core.vision.detection.detected import Detected
 
 Size = tuple[int, int]
@@ -76,16 +78,32 @@ def query_logits(
     return _best_class(_corners(boxes) * (size * 2), scores, min_score)
 
 
-def suppressed(found: Detected, overlap: float) -> Detected:
-    """Without the boxes whose IoU with a better one of their class is over `overlap`."""
-    import cv2
-
+def suppressed(found: Detected, overlap: float, across_classes: bool = False) -> Detected:
+    """Without boxes whose IoU with a better one, by default of their class, is over `overlap`."""
     best = np.argsort(-found.scores, kind="stable")[:MAX_CANDIDATES]
-    boxes, scores = found.boxes[best].astype(float), found.scores[best].astype(np.float32)
-    boxes[:, 2:] -= boxes[:, :2]
-    boxes[:, 0] += found.classes[best] * 4 * np.abs(boxes).max(initial=0)  # classes never overlap
-    kept = cv2.dnn.NMSBoxes(boxes, scores, 0, overlap)  # type: ignore[arg-type]
-    return found.rows(best[np.array(kept, np.int64).ravel()])
+    boxes = np.ascontiguousarray(found.boxes[best], float)
+    classes = found.classes[best].astype(np.int64) * (not across_classes)
+    count = _suppress(boxes, classes, best, overlap)
+    return found.rows(best[:count])
+
+
+@kernel
+def _suppress(boxes: np.ndarray, classes: np.ndarray, rows: np.ndarray, overlap: float) -> int:
+    """Move the entries that are kept to the front of each array, and return their number."""
+    kept = 0
+    for candidate in range(len(boxes)):
+        box = box_in_row(boxes, candidate)
+        for other in range(kept):
+            if boxes[other, 0] >= box.right or boxes[other, 2] <= box.left:
+                continue
+            is_rival = classes[other] == classes[candidate]
+            if is_rival and iou(box, box_in_row(boxes, other)) > overlap:
+                break
+        else:
+            store_in_row(boxes, kept, box)
+            classes[kept], rows[kept] = classes[candidate], rows[candidate]
+            kept += 1
+    return kept
 
 
 @cache

@@ -13,6 +13,7 @@ from rat_core.vision.crops import SCALINGS, checked_image
 from rat_core.vision.detection.decoding import Size, suppressed
 from rat_core.vision.detection.description import class_names, describe
 from rat_core.vision.detection.detected import Detected
+from rat_core.vision.detection.fitting import Placement
 from rat_core.vision.detection.layouts import EXPECTED, Layout, recognise, rescaled
 
 USUAL_SIDE = 640  # px, for a graph that takes any size and names none
@@ -61,16 +62,8 @@ class ExportedDetector:
         if placement.canvas != self._canvas:
             self._prepare(placement.canvas)
         self._fitting.fill(self._planes, self._fitting.resized(image, placement))
-        found = self._decode(self._run(self._inputs), placement.canvas, min_score)
-        found = found.rows(np.isfinite(found.boxes).all(axis=1))
-        if self.layout.overlap:
-            found = suppressed(found, self.layout.overlap)
-        boxes = placement.in_image(found.boxes, image_size)
-        names = self.classes
-        classes = [names[n] if 0 <= n < len(names) else str(n) for n in found.classes.tolist()]
-        found = Detected(boxes, found.scores.astype(float), np.array(classes, object))
-        found = found.rows((boxes[:, 2:] > boxes[:, :2]).all(axis=1))  # not in the padding
-        return found.rows(np.argsort(-found.scores, kind="stable"))
+        outputs = self._chosen(self._run(self._inputs))
+        return decoded(self.layout, outputs, placement, image_size, min_score, self.classes)
 
     def _prepare(self, canvas: Size) -> None:
         """Make the inputs for one size. A GPU's engine is built for that size alone."""
@@ -82,15 +75,16 @@ class ExportedDetector:
         self.backend = open_backend(self._backend_name, self._model, inputs, compared)
         self._inputs, self._planes, self._canvas = inputs, planes, canvas
 
-    def _decode(self, outputs: Sequence[np.ndarray], canvas: Size, min_score: float) -> Detected:
-        return self.layout.decode([outputs[place][0] for place in self._used], canvas, min_score)
+    def _chosen(self, outputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The outputs that the layout reads, for the first image of the batch."""
+        return [outputs[place][0] for place in self._used]
 
     def _best_scores(self, canvas: Size, outputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         """What a GPU must agree on, where rounding may reorder rows of nearly equal scores."""
         if self.layout.overlap:  # a row for each anchor, in a fixed order
-            return [outputs[place] for place in self._used]
-        scores = np.sort(np.r_[np.zeros(_COMPARED), self._decode(outputs, canvas, 0.0).scores])
-        return [scores[-_COMPARED:]]
+            return self._chosen(outputs)
+        scores = self.layout.decode(self._chosen(outputs), canvas, 0.0).scores
+        return [np.sort(np.r_[np.zeros(_COMPARED), scores])[-_COMPARED:]]
 
     @property
     def _ports(self) -> list[Any]:
@@ -141,6 +135,25 @@ class ExportedDetector:
             f"{gives}. Expected floats (1, 3, height, width), and upright boxes as one of:\n"
             + EXPECTED
         )
+
+
+def decoded(
+    layout: Layout,
+    outputs: Sequence[np.ndarray],
+    placement: Placement,
+    image_size: tuple[int, ...],
+    min_score: float,
+    names: Sequence[str],
+) -> Detected:
+    """One image's outputs as detections in its own pixels, with named classes, best first."""
+    found = layout.decode(outputs, placement.canvas, min_score)
+    found = found.rows(np.isfinite(found.boxes).all(axis=1))
+    found = suppressed(found, layout.overlap) if layout.overlap else found
+    boxes = placement.in_image(found.boxes, image_size)
+    classes = [names[n] if 0 <= n < len(names) else str(n) for n in found.classes.tolist()]
+    found = Detected(boxes, found.scores.astype(float), np.array(classes, object))
+    found = found.rows((boxes[:, 2:] > boxes[:, :2]).all(axis=1))  # not in the padding
+    return found.rows(np.argsort(-found.scores, kind="stable"))
 
 
 def _fixed(side: Any) -> int:

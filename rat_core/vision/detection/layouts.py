@@ -96,7 +96,7 @@ def _per_anchor(
     (height, width), named = values.shape, len(description.names)
     strides = {len(decoding.anchors(letterbox.size, each)): each for each in _STRIDES}
     classes = height - 4 - extras
-    if classes > 0 and (width in strides or (classes == named and width > max(height, 6))):
+    if classes > 0 and width >= height and (width in strides or (classes == named and width > 6)):
         decode = partial(decoding.yolov8, classes)
         return Layout("YOLOv8", letterbox, decode, (name,), classes, _YOLOV8_OVERLAP)
     classes = width - 5 - extras

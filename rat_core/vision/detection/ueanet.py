@@ -8,7 +8,7 @@ from rat_core.models.kinds import UEANET_LAYOUT
 from rat_core.runtime.backend import Backend
 from rat_core.runtime.model_file import ModelFile
 from rat_core.vision.crops import checked_image
-from rat_core.vision.detection.decoding import MAX_LOG_SIZE
+from rat_core.vision.detection.decoding import MAX_LOG_SIZE, suppressed
 from rat_core.vision.detection.detected import MIN_SCORE, Detected
 from rat_core.vision.detection.fitting import Fitting
 
@@ -37,12 +37,11 @@ class ImageMaps(NamedTuple):
         offsets, log_sizes = np.split(self.shapes[:, rows, columns].T.astype(float), 2, axis=1)
         sizes, scores = np.exp(np.minimum(log_sizes, MAX_LOG_SIZE)), self.scores.flat[peaks]
         corners = np.c_[columns, rows] + 0.5 + (offsets - 0.5) * sizes
-        distinct = cv2.dnn.NMSBoxes(np.c_[corners, sizes], scores.tolist(), 0, DUPLICATE_IOU)
-        kept = np.array(distinct, np.int64)
-        boxes = np.c_[corners, corners + sizes][kept] * self.cell_size
-        embeddings = self.embeddings_of(boxes)
+        boxes = np.c_[corners, corners + sizes] * self.cell_size
+        found = suppressed(Detected(boxes, scores, classes), DUPLICATE_IOU, across_classes=True)
+        embeddings = self.embeddings_of(found.boxes)
         in_view = embeddings.any(axis=1)  # and not in the padding
-        return Detected(boxes, scores[kept], classes[kept], embeddings).rows(in_view)
+        return found._replace(embeddings=embeddings).rows(in_view)
 
     def embeddings_of(self, boxes: np.ndarray) -> np.ndarray:
         """A unit embedding for each of (N, 4) boxes; zeros for one outside the image."""
