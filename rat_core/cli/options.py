@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 from rat_core.cli.exit_codes import Exit
 from rat_core.errors import InputError
 from rat_core.formats.config import load_settings
-from rat_core.runtime.names import BACKENDS, is_gpu
 from rat_core.formats.source import BENCHMARKS, DISTANCE, DetectorOptions, ReadOptions, Source
+from rat_core.runtime.names import BACKENDS, is_gpu
 from rat_core.stream.parameters import OPTIONS
 from rat_core.tracking.settings import DECLARED, PRESETS, appearance_file
 
@@ -124,11 +124,12 @@ def tracker_setup(args: Namespace, *, in_metres: bool = False) -> TrackerSetup:
         raise InputError("--depth is for tracking in metres; add --sensors camera, or --lidar")
     if args.warps and in_metres:
         raise InputError("--warps is for image boxes; in metres the camera's poses are used")
-    camera = args.camera or bool(getattr(args, "detector", None))  # its images are at hand
+    detects = bool(getattr(args, "detector", None))
+    camera = args.camera or detects
     setup = TrackerSetup(tracker_keywords(args), camera, args.warps, depth, in_metres, offline)
     setup.build()  # this also fills the kernel cache, which spares each worker compiling
-    if args.jobs is None and is_gpu(setup.keywords.get("backend", "auto")):
-        args.jobs = 1  # each worker would open a CUDA context
+    if args.jobs is None and (detects or is_gpu(setup.keywords.get("backend", "auto"))):
+        args.jobs = 1  # a detector uses every core, and each worker would open a CUDA context
     return setup
 
 
@@ -372,9 +373,7 @@ def job_runner(args: Namespace) -> JobRunner:
     """The runner that the job options ask for."""
     from rat_core.jobs.runner import JobRunner
 
-    # One detector keeps every core or the GPU busy.
-    workers = 1 if args.jobs is None and getattr(args, "detector", None) else args.jobs
-    return JobRunner(workers, args.scheduler, force=args.force)
+    return JobRunner(args.jobs, args.scheduler, force=args.force)
 
 
 def run_and_print(args: Namespace, jobs: list[Job], title: str) -> list[Outcome]:

@@ -5,7 +5,8 @@ import pytest
 from rat_core.errors import GpuError
 from rat_core.runtime.engine_builder import build_engine
 from rat_core.runtime.model_file import open_model
-from rat_core.runtime.signature import read_signature
+from rat_core.runtime.signature import exact_signature, read_signature
+from rat_core.vision.detector import open_detector
 
 
 def assert_builds_in_both_precisions(rtx, model):
@@ -55,3 +56,11 @@ def test_an_operator_that_tensorrt_lacks_is_named(rtx, graph_from, capfd, caplog
     with pytest.raises(GpuError, match=r"cannot read the graph: .*Det"):
         build_engine(rtx, model.graph, read_signature(model))
     assert "TensorRT: " in caplog.text and not capfd.readouterr().out
+
+
+@pytest.mark.parametrize("layout", ["yolov8", "detr", "rt-detr-official"])
+def test_a_detector_builds_for_the_size_of_its_images(rtx, red_finder, red_patch, layout):
+    detector = open_detector(red_finder(layout, free=layout == "detr"), "cpu")
+    detector.detect(red_patch([0, 0, 9, 9]))
+    model = detector._model
+    assert build_engine(rtx, model.graph, exact_signature(model, detector._inputs))

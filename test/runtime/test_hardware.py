@@ -246,3 +246,16 @@ def test_a_model_trained_on_the_gpu_runs_there(command, tmp_path):
     model = tmp_path / "model.onnx"
     assert main(["train", *command.split(), "--device", DEVICE, "-o", str(model)]) == 0
     assert open_backend("cuda", open_model(model)).name == "cuda"
+
+
+@pytest.mark.parametrize("layout", ["yolov8", "yolo-nms", "yolox", "detr", "rt-detr-official"])
+def test_an_exported_detector_finds_its_box(name, layout, red_finder, red_patch):
+    from onnxruntime import get_available_providers
+
+    from rat_core.vision.detector import open_detector
+
+    if name == "cuda" and "CUDAExecutionProvider" not in get_available_providers():
+        pytest.skip("onnxruntime-gpu is not installed")
+    detector, box = open_detector(red_finder(layout), name), [120, 60, 220, 200]
+    np.testing.assert_allclose(detector.detect(red_patch(box)).boxes, [box], atol=4)
+    assert detector.backend.name == name

@@ -81,7 +81,7 @@ class ExportedDetector:
 
     def _best_scores(self, canvas: Size, outputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         """What a GPU must agree on, where rounding may reorder rows of nearly equal scores."""
-        if self.layout.overlap:  # a row for each anchor, in a fixed order
+        if self.layout.overlap or self.layout.family == "DETR":  # rows in a fixed order
             return self._chosen(outputs)
         scores = self.layout.decode(self._chosen(outputs), canvas, 0.0).scores
         return [np.sort(np.r_[np.zeros(_COMPARED), scores])[-_COMPARED:]]
