@@ -10,6 +10,9 @@ from rat_core.models import kinds
 from rat_core.models.encoder import EncoderLayer, gather
 from rat_core.models.network import Layout, Network
 
+# ONNX Runtime takes longer to set up a token's two small matrix products than to work them out.
+EXPORT_BLOCK = 4  # tokens that share them in the exported graph
+
 
 @dataclass(frozen=True)
 class Architecture:
@@ -45,9 +48,6 @@ class AssociatorNetwork(Network):
             nn.Linear(pair_width, rival_width),
             nn.ReLU(),
         )
-        # ONNX Runtime adds up a few short rows twice as fast by a matrix product as by ReduceSum.
-        adder = torch.eye(rival_width).repeat(architecture.candidates, 1)
-        self.adder = nn.Buffer(adder, persistent=False)
         self.judge_pair = nn.Sequential(
             nn.Linear(3 * rival_width, 48),
             nn.ReLU(),
@@ -69,14 +69,21 @@ class AssociatorNetwork(Network):
         edge_index: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """The logits of the P pairs and of the N tokens. `sample_inputs` shows the shapes."""
-        embedded = self.embed(tokens)
-        aligned = self.align(embedded, gather(embedded, neighbours), relations)
-        return self.associate(aligned, candidates, pairs, edge_index)
+        embedded, count = self.embed(tokens), tokens.shape[0]
+        block = EXPORT_BLOCK if torch.onnx.is_in_onnx_export() else 1
+        if block > 1:
+            embedded, neighbours, relations = (
+                _in_whole_blocks(rows, block) for rows in (embedded, neighbours, relations)
+            )
+        aligned = self.align(embedded, gather(embedded, neighbours), relations, block)
+        return self.associate(aligned.narrow(0, 0, count), candidates, pairs, edge_index)
 
-    def align(self, embedded: Tensor, neighbours: Tensor, relations: Tensor) -> Tensor:
+    def align(
+        self, embedded: Tensor, neighbours: Tensor, relations: Tensor, block: int = 1
+    ) -> Tensor:
         if not self.architecture.attention:
             return self.encoder.digest(embedded)
-        return self.encoder(embedded, neighbours, relations)
+        return self.encoder(embedded, neighbours, relations, block=block)
 
     def associate(
         self, aligned: Tensor, candidates: Tensor, pairs: Tensor, edge_index: Tensor
@@ -84,7 +91,9 @@ class AssociatorNetwork(Network):
         fused = self.fuse(torch.cat([pairs, gather(aligned, edge_index).flatten(1)], dim=1))
         # A sum, unlike a maximum, lets a pair take itself out and see only its rivals.
         absent = fused.new_zeros(1, self.architecture.rival_width)
-        rivals = gather(torch.cat([absent, fused]), candidates).flatten(1) @ self.adder
+        slots = gather(torch.cat([absent, fused]), candidates.T).reshape(candidates.shape[1], -1)
+        # ONNX Runtime adds up rows ten times as fast by a matrix product as by ReduceSum.
+        rivals = (slots.new_ones(1, len(slots)) @ slots).reshape(-1, fused.shape[1])
         pair_logits = self.judge_pair(
             torch.cat([fused, gather(rivals, edge_index).flatten(1)], dim=1)
         )
@@ -107,3 +116,10 @@ class Associator3DNetwork(AssociatorNetwork):
     """The same network, for a layout in metres."""
 
     kind = kinds.ASSOCIATOR_3D
+
+
+def _in_whole_blocks(rows: Tensor, block: int) -> Tensor:
+    """With rows of zeros added, up to a multiple of `block`."""
+    count = rows.shape[0]
+    spare = (count + block - 1) // block * block - count
+    return nn.functional.pad(rows, (0, 0) * (rows.ndim - 1) + (0, spare))

@@ -1,5 +1,6 @@
 """The representation alignment module's one transformer layer (Liu et al., 2024)."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -34,16 +35,23 @@ class EncoderLayer(nn.Module):
         relations: Tensor,
         scale: float = 1.0,
         bias: Tensor | None = None,
+        block: int = 1,
     ) -> Tensor:
         """(N, width) tokens, (N, K, width) neighbours and (N, K, relation_size) relations.
 
         With an (N, 1, K) `bias`, which can mask padding, the logits are `scale * logits + bias`.
+        `block` tokens share each matrix product, which changes no result. It must divide N,
+        and cannot go with a `bias`.
         """
-        seen = torch.cat([neighbours, relations], dim=2)
-        queries = self.query(tokens).reshape(-1, self.heads, self.seen_size)
+        count, size = neighbours.shape[1], self.seen_size
+        seen = torch.cat([neighbours, relations], dim=2).reshape(-1, block * count, size)
+        queries = self.query(tokens).reshape(-1, block * self.heads, size)
         logits = self._product(queries, seen.transpose(1, 2))
+        if block > 1:  # hide the other tokens' neighbours
+            is_own = np.kron(np.eye(block), np.ones((self.heads, count)))
+            logits = logits + logits.new_tensor(np.where(is_own, 0, -np.inf).tolist())
         attention = (logits if bias is None else scale * logits + bias).softmax(dim=2)
-        attended = self._product(attention, seen).reshape(-1, self.heads * self.seen_size)
+        attended = self._product(attention, seen).reshape(-1, self.heads * size)
         return self.digest(tokens + self.output(attended))
 
     def digest(self, tokens: Tensor) -> Tensor:
