@@ -14,7 +14,7 @@ REQUIRED = [
     "backports.zstd; python_version < '3.14'",
     "coverage>=7.6.1",  # unused, but Numba fails to import beside the older one that apt installs
     "lz4",
-    "numba>=0.59,<0.69",  # rat_core/kernels.py uses its internals
+    "numba>=0.59,<0.69",  # rat_core/kernels uses its internals
     "numpy>=1.23",
     "onnxruntime>=1.17",
     # Later ones abort on a Jetson whose power mode switches cores off. 1.20 ends at Python 3.13.

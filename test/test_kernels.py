@@ -1,11 +1,17 @@
+import gc
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
-from rat_core.kernels import copy_record, kernel
+import rat_core
+from rat_core.kernels import copy_record, flat_view, kernel
+from rat_core.kernels.sorting import sorted_rows
 
 SOURCES = {
     "far/constants.py": "from typing import NamedTuple\nFACTOR = 2\n"
@@ -109,11 +115,25 @@ def test_bounds_checking_is_not_defeated_by_the_cache(program):
     assert "IndexError" in program.run(length=2, NUMBA_BOUNDSCHECK="1")[1]
 
 
-def test_the_trackers_second_start_compiles_nothing():
-    code = "from rat_core import Tracker\nfor name in 'default', 'ocsort-stram': Tracker(name)"
-    for _ in range(2):
-        done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert done.returncode == 0 and COMPILING not in done.stderr
+def test_a_second_installation_compiles_nothing(tmp_path):
+    for preset in "default", "ocsort-stram":
+        rat_core.Tracker(preset)
+    shutil.copytree(Path(rat_core.__file__).parent, tmp_path / "rat_core")
+    code = "import rat_core as r; r.Tracker(); r.Tracker('ocsort-stram'); print(r.__file__)"
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.startswith(str(tmp_path)) and COMPILING not in done.stderr
+
+
+def test_compiling_leaves_numba_usable_for_other_code(tmp_path, monkeypatch):
+    monkeypatch.setattr("rat_core.kernels.cache.CACHE_FOLDER", tmp_path)
+
+    def smallest(values):
+        return min(np.sort(values)[0], 5.0)
+
+    values = np.array([3.0, 2.0])
+    assert kernel(smallest)(values) == numba.njit(smallest, error_model="numpy")(values) == 2
+    assert gc.isenabled()
 
 
 def test_a_failed_import_shows_its_cause(tmp_path):
@@ -132,3 +152,22 @@ def test_copy_record_copies_one_whole_record():
     table[2] = 1, (2.5, True), 3
     copy_inner(table)
     assert table[:2].tolist() == [(0, (2.5, True), 0), (0, (0.0, False), 0)]
+
+
+def test_a_flat_view_shares_and_outlives_its_array():
+    row = np.dtype([("a", "f4"), ("b", "f4")])
+
+    @kernel
+    def as_rows():
+        values = np.ones((2, 4), np.float32)
+        rows = flat_view(values, row)
+        values[1, 1] = 7
+        return rows
+
+    assert as_rows().tolist() == [(1, 1), (1, 1), (1, 7), (1, 1)]
+
+
+@pytest.mark.parametrize("shape", [(0, 1), (1, 1), (37, 1), (64, 2), (301, 6)])
+def test_rows_are_sorted_as_lexsort_does(shape):
+    keys = np.random.default_rng(0).integers(-2, 2, shape).astype(float)
+    assert sorted_rows(keys).tolist() == np.lexsort(keys.T[::-1]).tolist()

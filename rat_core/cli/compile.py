@@ -19,18 +19,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from rat_core import kernels
+    from rat_core.kernels import cache
 
     if unknown := [name for name in args.parts if name not in PARTS]:
         raise InputError(f"there is no part {unknown[0]!r}; choose from {', '.join(PARTS)}")
-    folder = kernels.CACHE_FOLDER
+    folder = cache.CACHE_FOLDER
     try:
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
     except OSError as error:
         cause = f"cannot write to {folder} ({error.strerror})"
         raise InputError(f"{cause}; set NUMBA_CACHE_DIR to another folder") from error
-    logging.getLogger(kernels.__name__).addFilter(lambda record: record.msg != kernels.COMPILING)
+    logging.getLogger(cache.__name__).addFilter(lambda record: record.msg != cache.COMPILING)
     for name in args.parts or PARTS:
         use, what = PARTS[name]
         print(f"Compiling {what}", flush=True)

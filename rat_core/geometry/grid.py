@@ -10,11 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rat_core.geometry.boxes import Box, box_in_row, centre, size
-from rat_core.kernels import borrowing_kernel, kernel
+from rat_core.kernels import borrowing_kernel, kernel, trailing_zeros
+from rat_core.kernels.sorting import sorted_rows
 
-SCAN_BELOW = 64  # boxes; a plain scan of so few is faster than cells
 CELL_SIZE = 2.0  # typical box sizes
-MAX_SEARCHED = 128  # boxes of one cell
+MAX_SEARCHED = 128  # boxes of one cell; with no more than that in all, one cell is fastest
+BLOCK = 64  # boxes that are tested into the bits of one integer
+LANES = 16  # boxes that the processor tests in one round of the loop; a remainder is slower
+_NOWHERE = Box(np.nan, np.nan, np.nan, np.nan)
 
 
 class Grid(NamedTuple):
@@ -24,6 +27,7 @@ class Grid(NamedTuple):
     cells_per_y: float
     starts: np.ndarray  # where each cell's boxes begin in `members`
     members: np.ndarray
+    edges: np.ndarray  # with one cell: the boxes as (4, N), so that several are tested at once
     found: np.ndarray  # the answer to the latest query
     is_found: np.ndarray  # all False between queries
 
@@ -32,8 +36,12 @@ class Grid(NamedTuple):
 def index_boxes(boxes: np.ndarray) -> Grid:
     count = len(boxes)
     found, is_found = np.empty(count + 1, np.int64), np.zeros(count, np.bool_)
-    if count < SCAN_BELOW:
-        return Grid(boxes, 1, 0.0, 0.0, found, found, found, is_found)
+    if count <= MAX_SEARCHED:
+        edges = np.empty((4, (count + LANES - 1) // LANES * LANES))
+        for index in range(edges.shape[1]):
+            box = box_in_row(boxes, index) if index < count else _NOWHERE
+            edges[0, index], edges[1, index], edges[2, index], edges[3, index] = box
+        return Grid(boxes, 1, 0.0, 0.0, found, found, edges, found, is_found)
     side = 2
     while side * side < count:
         side *= 2
@@ -49,27 +57,25 @@ def index_boxes(boxes: np.ndarray) -> Grid:
         is_piled |= starts[cell] > MAX_SEARCHED
         starts[cell] += starts[cell - 1]
     members = np.empty(starts[-1], np.int64)
-    order: np.ndarray = _left_to_right(boxes) if is_piled else np.arange(count)
-    for index in order:
+    order = _left_to_right(boxes) if is_piled else found
+    for position in range(count):
+        index = order[position] if is_piled else position
         box = box_in_row(boxes, index)
         for row in _span(box.top, box.bottom, per_y, side):
             for column in _span(box.left, box.right, per_x, side):
                 cell = _cell(row, column, side)
                 members[starts[cell + 1]] = index
                 starts[cell + 1] += 1
-    return Grid(boxes, side, per_x, per_y, starts, members, found, is_found)
+    return Grid(boxes, side, per_x, per_y, starts, members, boxes, found, is_found)
 
 
 @borrowing_kernel
 def find_touching(grid: Grid, region: Box) -> int:
     """Put the indices of the boxes that overlap `region` in `grid.found`; return how many."""
-    boxes, side, per_x, per_y, starts, members, found, is_found = grid
-    count = 0
+    boxes, side, per_x, per_y, starts, members, edges, found, is_found = grid
     if side == 1:
-        for index in range(len(boxes)):
-            found[count] = index
-            count += _touch(box_in_row(boxes, index), region)
-        return count
+        return _scan(edges, region, found)
+    count = 0
     for row in _span(region.top, region.bottom, per_y, side):
         for column in _span(region.left, region.right, per_x, side):
             cell = _cell(row, column, side)
@@ -84,12 +90,28 @@ def find_touching(grid: Grid, region: Box) -> int:
     return count
 
 
+@borrowing_kernel
+def _scan(edges: np.ndarray, region: Box, found: np.ndarray) -> int:
+    count = 0
+    for start in range(0, edges.shape[1], BLOCK):
+        bits = 0
+        for bit in range(min(edges.shape[1] - start, BLOCK)):
+            at = np.uint64(start + bit)  # Numba checks a signed index for counting from the end
+            box = Box(edges[0, at], edges[1, at], edges[2, at], edges[3, at])
+            bits |= _touch(box, region) << bit
+        while bits:
+            found[count] = start + trailing_zeros(bits)
+            bits &= bits - 1
+            count += 1
+    return count
+
+
 @kernel
 def _left_to_right(boxes: np.ndarray) -> np.ndarray:
-    middles = np.empty(len(boxes))
+    middles = np.empty((len(boxes), 1))
     for index in range(len(boxes)):
-        middles[index] = centre(box_in_row(boxes, index))[0]
-    return np.argsort(middles, kind="mergesort")
+        middles[index, 0] = centre(box_in_row(boxes, index))[0]
+    return sorted_rows(middles)
 
 
 @borrowing_kernel

@@ -42,9 +42,21 @@ def assign(
     reached = np.empty(column_count, np.int64)  # settled columns first, then the frontier
 
     for root in range(row_count):
+        # Most rows have no pair, or find the column that they like best still free.
+        best, best_profit = NONE, 0.0
+        for pair in range(starts[root], starts[root + 1]):
+            profit = gains[pair] - table[columns[pair]].price
+            if profit > best_profit:
+                best, best_profit = pair, profit
+        if best == NONE:
+            continue
+        if table[columns[best]].pair == NONE:
+            chosen[root] = table[columns[best]].pair = best
+            continue
+
         settled = found = 0
         row, row_loss = root, 0.0
-        # The best path edge_index at a free column or, failing that, at a row that goes without.
+        # The best path ends at a free column or, failing that, at a row that goes without.
         loss, quitter, free = 0.0, root, NONE
         while True:
             for pair in range(starts[row], starts[row + 1]):

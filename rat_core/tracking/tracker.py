@@ -157,8 +157,10 @@ class Tracker:
             cues = self._complete(cues, boxes)
         tables = table.stream, table.tracks, table.geometry
         if associator.has_compiled_step and not table.aligned and angles is None:
-            frame = boxes, scores, labels, clock.elapsed, cues.warp, self._buffer
-            return self._report(tables, associator.compiled_step(table, *frame))
+            reported = associator.compiled_step(
+                table, boxes, scores, labels, clock.elapsed, cues.warp, self._buffer
+            )
+            return self._report(tables, reported)
 
         # Predict
         any_expired = lifecycle.age(table.stream, table.tracks, clock.elapsed)

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-from rat_core import kernels
+from rat_core.kernels import cache
 
 # It runs the commands in one process, and fails at the first kernel that is not in the cache.
 WITHOUT_COMPILING = """
@@ -22,7 +22,7 @@ sys.exit(any(main(shlex.split(command)) for command in sys.argv[1:]))
 
 def test_the_commands_then_compile_nothing(rat, mot_folder):
     ran = rat("compile")
-    assert ran.code == 0 and ran.out.endswith(f"{kernels.CACHE_FOLDER}\n")
+    assert ran.code == 0 and ran.out.endswith(f"{cache.CACHE_FOLDER}\n")
     commands = [
         "track a -o online -j1 --preset ocsort-stram",
         "track a -o offline -j1 --offline",
@@ -38,7 +38,7 @@ def test_the_commands_then_compile_nothing(rat, mot_folder):
 
 def test_a_cache_that_cannot_be_written_is_an_error(rat, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
-    monkeypatch.setattr(kernels, "CACHE_FOLDER", tmp_path / "file" / "kernels")
+    monkeypatch.setattr(cache, "CACHE_FOLDER", tmp_path / "file" / "kernels")
     ran = rat("compile")
     assert ran.code == 2 and "set NUMBA_CACHE_DIR" in ran.err
 

@@ -5,7 +5,7 @@ from rat_core.geometry.boxes import Box
 from rat_core.geometry.grid import MAX_SEARCHED, find_touching, index_boxes
 
 
-@pytest.mark.parametrize("count", [0, 5, 70, 600])
+@pytest.mark.parametrize("count", [0, 5, 64, 70, 128, 129, 600])
 def test_the_grid_finds_what_a_scan_finds(count):
     generator = np.random.default_rng(count)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from rat_core.geometry.boxes import Box, as_box, box_in_row, iou, size, store, store_in_row
 from rat_core.kernels import Record, Table, borrowing_kernel, copy_record, kernel
+from rat_core.kernels.sorting import sorted_rows
 from rat_core.tracking.lifecycle import record_input
 from rat_core.tracking.scores import is_informative, learn_scale, normalised
 from rat_core.tracking.table import NONE
@@ -32,13 +33,18 @@ def clean(
     """
     stream = streams[0]
     scale, policy = stream.score_scale, stream.policy
-    rows: np.ndarray = np.empty(len(boxes), np.int64)
+    # Sorting by a row's whole content makes the order of the caller's rows irrelevant.
+    usable, keys = np.empty(len(boxes), np.int64), np.empty((len(boxes), 6))
     count, best = 0, -np.inf
     for row in range(len(boxes)):
         if _is_usable(box_in_row(boxes, row)) and np.isfinite(scores[row]):
-            rows[count], best = row, max(best, scores[row])
+            usable[count], best = row, max(best, scores[row])
+            store_in_row(keys, count, box_in_row(boxes, row))
+            keys[count, 4], keys[count, 5] = -scores[row], labels[row] if len(labels) else NO_LABEL
             count += 1
-    rows = _sorted_rows(rows[:count], boxes, scores, labels)
+    rows = sorted_rows(keys[:count])
+    for position in range(count):
+        rows[position] = usable[rows[position]]
     learn_scale(scale, scores, rows)
     best = normalised(scale, best)
     record_input(stream, len(boxes), count, best)
@@ -98,37 +104,6 @@ def _is_usable(box: Box) -> bool:
         and min(box.left, box.top) >= -MAX_COORDINATE
         and max(box.right, box.bottom) <= MAX_COORDINATE
     )
-
-
-@kernel
-def _sorted_rows(
-    rows: np.ndarray, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray
-) -> np.ndarray:
-    """A merge sort on the rows' whole content; NumPy's `lexsort` is not available in kernels."""
-    merged = np.empty_like(rows)
-    run = 1
-    while run < len(rows):
-        for start in range(0, len(rows), 2 * run):
-            middle, end = min(start + run, len(rows)), min(start + 2 * run, len(rows))
-            left, right = start, middle
-            for slot in range(start, end):
-                take_left = left < middle
-                if take_left and right < end:
-                    a, b = rows[left], rows[right]
-                    if boxes[a, 0] != boxes[b, 0]:
-                        take_left = boxes[a, 0] < boxes[b, 0]
-                    else:
-                        take_left = _key(a, boxes, scores, labels) <= _key(b, boxes, scores, labels)
-                merged[slot] = rows[left] if take_left else rows[right]
-                left, right = left + take_left, right + (not take_left)
-        rows, merged, run = merged, rows, 2 * run
-    return rows
-
-
-@borrowing_kernel
-def _key(row: int, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> tuple:
-    _, top, right, bottom = box_in_row(boxes, row)
-    return top, right, bottom, -scores[row], labels[row] if len(labels) else NO_LABEL
 
 
 @kernel

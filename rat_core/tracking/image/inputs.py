@@ -36,12 +36,12 @@ def checked_detections(
     if boxes is None and (scores is None or not np.size(scores)):
         boxes = scores = ()
     boxes, scores = as_floats(boxes, "boxes"), as_floats(scores, "scores")
-    if boxes.ndim != 2 or boxes.shape[1] != len(columns):
-        if boxes.shape[0]:
+    count = len(boxes)
+    if boxes.shape != (count, len(columns)):
+        if count:
             wanted = f"(N, {len(columns)}), as {', '.join(columns)}"
             raise InputError(f"boxes must have shape {wanted}, not {boxes.shape}")
         boxes = boxes.reshape(0, len(columns))
-    count = len(boxes)
     if scores.shape != (count,):
         if scores.shape != (count, 1):
             raise InputError(f"scores must have shape ({count},), one a box, not {scores.shape}")

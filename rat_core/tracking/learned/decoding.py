@@ -4,7 +4,7 @@ import numpy as np
 
 from rat_core.geometry import kalman
 from rat_core.geometry.boxes import Box, as_box, size, store
-from rat_core.kernels import Record, Table, kernel
+from rat_core.kernels import Record, Table, flat_view, kernel
 from rat_core.tracking import calibration, rule
 from rat_core.tracking.assignment import assign
 from rat_core.tracking.embeddings import cosine_similarity
@@ -54,8 +54,7 @@ def decode(
     """Fill in the decisions, and record them in the histories. `rows` are the tokens' tracks."""
     stream, scene, limits = streams[0], scenes[0], thresholds[0]
     tracks = tracks[: stream.track_count]
-    pairs = pair_logits.reshape(pair_logits.size).view(PAIR_OUTPUT)
-    tokens = token_logits.reshape(token_logits.size).view(TOKEN_OUTPUT)
+    pairs, tokens = flat_view(pair_logits, PAIR_OUTPUT), flat_view(token_logits, TOKEN_OUTPUT)
     best_score = 0.0
     for detection in detections:
         typical = calibrations[calibration.row_of(calibrations, detection.label)].typical
@@ -73,9 +72,10 @@ def decode(
         track = tracks[rows[token]]
         is_missing = track.id != 0 and track.hits >= rule.SIGHTINGS and not was_hit[rows[token]]
         is_awaited[other - len(rows)] |= is_missing
+    all_awaited = False
     for row, track in enumerate(tracks):
         if track.id != 0 and track.interval > LONG_STEP and not (was_hit[row] or overdue(track)):
-            is_awaited[:] |= track.missed + 1 == int(track.stride) and track.hits > 1
+            all_awaited |= track.missed + 1 == int(track.stride) and track.hits > 1
     for index, detection in enumerate(detections):
         row, pair, score = detection.track, chosen[index], detection.normalised_score
         is_scored = row != NONE and pair != NONE and rows[edge_index[pair, 0]] == row
@@ -84,7 +84,8 @@ def decode(
         )
         detection.noise_scale = 1 + MAX_EXTRA_NOISE * (1 - detection.objectness) ** 2
         # At first sight, a one-frame false alarm would take an id.
-        may_confirm = stream.frames == 1 or (is_awaited[index] and not detection.is_second_box)
+        may_confirm = (all_awaited or is_awaited[index]) and not detection.is_second_box
+        may_confirm |= stream.frames == 1
         if row == NONE:
             is_notable = score >= min(detection.score_floor, FLOOR_SHARE * best_score)
             detection.starts = is_notable or detection.objectness > MIN_BIRTH_OBJECTNESS

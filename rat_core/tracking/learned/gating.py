@@ -134,8 +134,8 @@ def find_neighbours(boxes: np.ndarray, track_count: int) -> tuple[np.ndarray, np
                     nearest, gaps, 2 * token + is_detection, other, distance(box, other_box)
                 )
                 # On a ground plane, the box that reaches lower is the nearer one.
-                if is_detection and other_box.bottom > box.bottom:
-                    free *= 1 - intersection(box, other_box) / area(box)
+                is_in_front = is_detection & (other_box.bottom > box.bottom)
+                free *= 1 - is_in_front * intersection(box, other_box) / area(box)
         occlusion[token] = 1 - free
     return nearest.reshape(len(boxes), NEIGHBOURS), occlusion
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from rat_core.geometry import kalman
 from rat_core.geometry.boxes import Box, as_box, box_in_row, store, store_in_row
-from rat_core.kernels import Record, Table, kernel
+from rat_core.kernels import Record, Table, flat_view, kernel
 from rat_core.tracking.calibration import row_of
 from rat_core.tracking.embeddings import cosine_similarity
 from rat_core.tracking.learned import history, tokens
@@ -66,7 +66,7 @@ def describe_frame(
 
     token_rows = np.zeros(len(boxes) * TOKEN_SIZE, np.float32)
     subjects: Table = np.empty(len(boxes), SUBJECT)
-    for index, token in enumerate(token_rows.view(TOKEN)):
+    for index, token in enumerate(flat_view(token_rows, TOKEN)):
         subject, box = subjects[index], box_in_row(boxes, index)
         if index < len(rows):
             row = rows[index]
@@ -90,10 +90,10 @@ def describe_frame(
             tokens.describe_nearest(token, ends[0], ends[1], distances[pair])
 
     relation_rows = np.zeros(neighbours.size * RELATION_SIZE, np.float32)
-    tokens.describe_relations(relation_rows.view(RELATION), subjects, neighbours)
+    tokens.describe_relations(flat_view(relation_rows, RELATION), subjects, neighbours)
 
     pair_rows = np.zeros(len(edges) * PAIR_SIZE, np.float32)
-    for index, fit in enumerate(pair_rows.view(PAIR)):
+    for index, fit in enumerate(flat_view(pair_rows, PAIR)):
         row, detection = rows[edges[index, 0]], detections[edges[index, 1] - len(rows)]
         past = histories[row]
         describe_pair(fit, tracks[row], geometry[row], past, detection, shift, distances[index])

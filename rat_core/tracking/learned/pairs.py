@@ -69,9 +69,9 @@ def describe_pair(
     )
     # After a bounce, these two are still alike.
     dx, dy, _, _ = _difference(last, box, per_x, per_y)
-    pair.travel = 3 * np.hypot(dx, dy)
+    pair.travel = 3 * np.sqrt(dx * dx + dy * dy)
     dx, dy, _, _ = _difference(last, straight, per_x, per_y)
-    pair.expected_travel = 3 * np.hypot(dx, dy)
+    pair.expected_travel = 3 * np.sqrt(dx * dx + dy * dy)
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from rat_core.geometry import kalman
 from rat_core.geometry.boxes import Box, as_box, hull
 from rat_core.geometry.grid import Grid, find_touching, index_boxes, keep_nearest
-from rat_core.kernels import Record, Table, borrowing_kernel, kernel
+from rat_core.kernels import Record, Table, kernel
 from rat_core.tracking import lifecycle, rule
 from rat_core.tracking.assignment import assign
 from rat_core.tracking.image.cleaning import alignment, boxes_of, overlap
@@ -23,6 +23,8 @@ SPEED_SHARE = 0.1  # of a track's last step, by which its next may differ
 MANY_STRAYS = 5  # unconfirmed tracks with a sighting that is not repeated: a sign of random clutter
 CANDIDATES = 3  # per track
 SECOND_BOX_IOU, SECOND_CLASS_IOU = 0.5, 0.7  # with a box of its own class, and of another
+
+_Expected = tuple[Box, Box, Box, float]
 
 
 @kernel
@@ -40,7 +42,8 @@ def recover(
         if row != NONE:
             track, gap = tracks[row], 0.0
             if track.id == 0:
-                gap = _gap(track, geometry[row], histories[row], detection, 0.0)
+                own = geometry[row]
+                gap = _gap(track, own, _expected(track, own, histories[row]), detection, 0.0)
             is_open[index] = gap == np.inf and track.hits == 1
             is_marginal = rule.margin(stream.policy, detection) < rule.FLICKER_MARGIN
             if gap == np.inf and track.run > 1 and is_marginal:  # a chance chain of clutter
@@ -56,16 +59,17 @@ def recover(
         if not is_free or not (track.id == 0 or is_new or not lifecycle.overdue(track)):
             continue
         own, past = geometry[row], histories[row]
-        found = _find_near(track, own, past, is_new, grid)
+        expected, leap = _expected(track, own, past), _leap(track, past, is_new)
+        found = find_touching(grid, _region(expected, leap))
         # Among neighbours, a leap is a guess that an id must not depend on.
-        leap = _leap(track, past, is_new) if found == 1 or (is_new and track.id == 0) else 0.0
+        leap = leap if found == 1 or (is_new and track.id == 0) else 0.0
         for position in range(found):
             index = grid.found[position]
             detection = detections[index]
             is_sighting = rule.margin(stream.policy, detection) >= 1
             if is_open[index] and (is_sighting or (track.id == 0 and held[row] == NONE)):
                 may_leap = is_sighting and detection.track == NONE
-                gap = _gap(track, own, past, detection, leap * may_leap)
+                gap = _gap(track, own, expected, detection, leap * may_leap)
                 keep_nearest(nearest, gaps, row, index, gap)
 
     rows = np.empty(gaps.size, np.int64)
@@ -89,7 +93,7 @@ def recover(
 
 
 @kernel
-def _expected(track: Record, own: Record, past: Record) -> tuple[Box, Box, Box, float]:
+def _expected(track: Record, own: Record, past: Record) -> _Expected:
     """Its last box, that box carried straight on, its filter's box, and the reach of those two."""
     last = as_box(own.last.box)
     straight = trail.straight(track, own, past)
@@ -105,17 +109,16 @@ def _leap(track: Record, past: Record, is_new: bool) -> float:
     return REACH + (min(past.top_speed * track.unseen, FIRST_REACH) * 1.5 if track.id else 0.0)
 
 
-@borrowing_kernel
-def _find_near(track: Record, own: Record, past: Record, is_new: bool, grid: Grid) -> int:
-    last, straight, filtered, reach = _expected(track, own, past)
-    moving = hull(around(straight, reach), around(filtered, reach))
-    return find_touching(grid, hull(around(last, _leap(track, past, is_new)), moving))
+@kernel
+def _region(expected: _Expected, leap: float) -> Box:
+    last, straight, filtered, reach = expected
+    return hull(around(last, leap), hull(around(straight, reach), around(filtered, reach)))
 
 
 @kernel
-def _gap(track: Record, own: Record, past: Record, detection: Record, leap: float) -> float:
+def _gap(track: Record, own: Record, expected: _Expected, detection: Record, leap: float) -> float:
     """How far the detection is from where the track may be; infinite if out of reach."""
-    last, straight, filtered, reach = _expected(track, own, past)
+    last, straight, filtered, reach = expected
     box = as_box(detection.box)
     still, moving = distance(last, box), min(distance(straight, box), distance(filtered, box))
     if conflict(track.classes.first.label, detection.label):

@@ -72,9 +72,8 @@ def _best_shift(
     best_near = near + STILLNESS_PRIOR
     # With most voters in agreement, a few of them are enough to propose the shift.
     for offer in offers[: OFFERS * MAX_VOTERS // 2]:
-        length = np.hypot(
-            offer.dx * offer.per_x * TOLERANCE_X, offer.dy * offer.per_y * TOLERANCE_Y
-        )
+        x, y = offer.dx * offer.per_x * TOLERANCE_X, offer.dy * offer.per_y * TOLERANCE_Y
+        length = np.sqrt(x * x + y * y)
         support = _support(offers, offer.dx, offer.dy)
         discounted = support * (1 - FAR_DISCOUNT * length**2 / (length**2 + 0.5))
         if length < NEAR:

@@ -7,7 +7,7 @@ import numpy as np
 from rat_core.geometry import kalman
 from rat_core.geometry.boxes import Box, as_box, box_in_row, centre, grown, hull, iou, size
 from rat_core.geometry.grid import find_touching, index_boxes, keep_nearest
-from rat_core.kernels import Record, Table, kernel
+from rat_core.kernels import Record, Table, borrowing_kernel, kernel
 from rat_core.tracking.embeddings import cosine_similarity
 from rat_core.tracking.image.cleaning import alignment, boxes_of
 from rat_core.tracking.table import NONE
@@ -45,26 +45,32 @@ class Pairs(NamedTuple):
 def overlapping_pairs(geometry: Table, detections: Table, min_overlap: float) -> Pairs:
     """All that a backbone needs if it goes by predicted overlap alone."""
     grid = index_boxes(boxes_of(detections))
-    nearest = np.empty((1, MAX_CANDIDATES), np.int64)
-    distances = np.empty((1, MAX_CANDIDATES))
     rows = np.empty(len(geometry) * MAX_CANDIDATES, np.int64)
     columns, similarity = np.empty_like(rows), np.empty(len(rows), SIMILARITY)
     count = 0
     for row, track in enumerate(geometry):
         expected = kalman.estimate(track.filter)
-        for slot in range(MAX_CANDIDATES):
-            distances[0, slot] = -min_overlap
+        slot, end, least = count, count + MAX_CANDIDATES, min_overlap
         for position in range(find_touching(grid, expected)):
             column = grid.found[position]
             overlap = _overlap(expected, track, detections[column])
-            keep_nearest(nearest, distances, 0, column, -overlap)
-        for slot in range(MAX_CANDIDATES):
-            if distances[0, slot] == -min_overlap:
-                break
-            rows[count], columns[count] = row, nearest[0, slot]
-            _begin(similarity[count], -distances[0, slot])
-            count += 1
+            if overlap > least:
+                rows[slot], columns[slot] = row, column
+                _begin(similarity[slot], overlap)
+                slot = count = min(count + 1, end)
+                if count == end:  # from now on, a pair replaces the weakest
+                    slot = _weakest(similarity, end - MAX_CANDIDATES, end)
+                    least = similarity[slot].overlap
     return Pairs(rows[:count], columns[:count], similarity[:count])
+
+
+@borrowing_kernel
+def _weakest(similarity: Table, start: int, end: int) -> int:
+    weakest = start
+    for pair in range(start + 1, end):
+        if similarity[pair].overlap <= similarity[weakest].overlap:
+            weakest = pair
+    return weakest
 
 
 @kernel

@@ -1,32 +1,24 @@
-"""Kernels: functions that Numba compiles on first use, and that are then cached on disk.
-
-This is the only module that uses Numba's internals. setup.py limits Numba to tested versions.
-"""
+"""Keeping compiled kernels on disk, for every installation with the same code and tools."""
 
 import logging
 import pickle
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial, update_wrapper
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
+import llvmlite
 import numba
 import numpy as np
-from numba.core import cgutils
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
-from numba.extending import intrinsic
 
 from rat_core.files import atomic_path, user_cache
 from rat_core.fingerprint import fingerprint
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Record = Any  # one row of a structured array, whose columns kernels read as attributes
-Table = Any  # a structured array
+from rat_core.kernels.compiler import EntryCompiler
 
 _log = logging.getLogger(__name__)
 _config: Any = numba.config  # its names are made at run time
@@ -35,55 +27,12 @@ COMPILING = (
     "Compiling the tracker's kernels, which can take a minute. Later starts load them from "
     f"{CACHE_FOLDER}, and `rat compile` puts them all there ahead of time"
 )
-_TOOLCHAIN = sys.version_info[:2], numba.__version__, np.__version__, bool(_config.BOUNDSCHECK)
+_VERSIONS = sys.version_info[:2], numba.__version__, llvmlite.__version__, np.__version__
+_TOOLCHAIN = _VERSIONS, fingerprint(EntryCompiler), bool(_config.BOUNDSCHECK)
 _CHECKSUM_SIZE = sha256().digest_size
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function on its first call. As in NumPy, division by zero raises no error."""
-    return _compile(function, counts_references=True)
-
-
-def borrowing_kernel(function: Function) -> Function:
-    """Compile a function that is inlined into its callers and does no reference counting.
-
-    Counting can cost more than a small function's work. The function must not allocate an array,
-    return one, or get one back from a call. Its callees may allocate arrays for their own use.
-    """
-    return _compile(function, counts_references=False)
-
-
-def _copy_record(typing: Any, target: Record, source: Record) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, records: Any) -> None:
-        size = context.get_constant(numba.intp, target.size)
-        cgutils.raw_memmove(builder, records[0], records[1], size, 1)
-
-    return (numba.void(target, source), generate) if target == source else None
-
-
-# copy_record(target, source), for kernels only. Numba's own assignment copies byte by byte.
-copy_record: Callable[[Record, Record], None] = cast(Any, intrinsic(_copy_record))
-
-
-def _compile(function: Function, counts_references: bool) -> Function:
-    """Make two builds: a cached one for Python to call, and one for other kernels to call.
-
-    The second has no Python wrapper, which would take longer to compile than most kernels do.
-    """
-    if _config.DISABLE_JIT:
-        return function
-    jit = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True, _nrt=counts_references)
-    outer: Any = jit()(function)
-    inner = jit(no_cpython_wrapper=True, forceinline=not counts_references)(function)
-    entry: Any = update_wrapper(partial(outer), function)
-    entry._numba_type_ = numba.typeof(inner)
-    entry.inner = inner  # its type refers to it only weakly
-    entry.targetoptions = inner.targetoptions  # for the fingerprint
-    outer._cache = _DiskCache(entry)
-    return cast(Function, entry)
-
-
-class _DiskCache(NullCache):
+class DiskCache(NullCache):
     """A file with a checksum for each build of a kernel. A damaged file is built again.
 
     Numba's own cache loads damaged machine code, and processes race on its shared index.
