@@ -29,7 +29,7 @@ def red_finder(tmp_path_factory):
             return constants[-1].name
 
         (red, span), outputs = _red_finders(size)[layout]
-        pixels = op("Slice", op("Cast", "images", to=1), [0], [1])
+        pixels = op("Slice", op("Cast", "images", to=1), [0], [1], [0])
         errors = op("Abs", op("Div", op("Sub", pixels, np.reshape(red, (3, 1, 1))), span))
         errors = op("ReduceMax", errors, [1])
         is_red, ones = op("Less", errors, 0.3), op("Add", op("Sub", errors, errors), 1.0)

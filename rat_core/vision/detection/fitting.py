@@ -52,9 +52,10 @@ class Fitting:
             return Placement(self.size, self.size, (0, 0))
         room = sorted((width, height)) if self.mode == "shortest" else (width, height)
         scale = min(self.size[0] / room[0], self.size[1] / room[1])
-        x, y = (max(round(side * scale), 1) for side in (width, height))
-        if self.mode == "shortest":
+        if self.mode == "shortest":  # DETR rounds down, and one column more moves its scores
+            x, y = (max(int(side * scale + 1e-6), 1) for side in (width, height))
             return Placement((x, y), (x, y), (0, 0))
+        x, y = (max(round(side * scale), 1) for side in (width, height))
         wide, high = self.size
         if self.stride:
             wide, high = (math.ceil(side / self.stride) * self.stride for side in (x, y))
