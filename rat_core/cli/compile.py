@@ -77,7 +77,9 @@ def _offline() -> None:
     import numpy as np
 
     from rat_core import Tracker, Tracker3D, track_offline
+    from rat_core.tracking.fusion.categories import mismatch
 
+    mismatch(0, 0)  # needed only for links between classes
     stamps = np.r_[0:20, 60:80] / 10  # the gap gives it something to link
     for tracker, box in (Tracker, [0, 0, 40, 80]), (Tracker3D, [10, 0, 1, 4, 2, 2, 0]):
         frames = ({"boxes": [box], "scores": [0.9], "stamp": stamp} for stamp in stamps)
