@@ -6,7 +6,9 @@ Trackers take turns, so that a change in the machine's load falls on all alike.
 """
 
 import argparse
+import os
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -24,13 +26,13 @@ from rat_core.simulation.crowd import RATE, crowd
 PRESETS = ("bytetrack", "default")
 CROWD_FRAMES = {200: 300, 500: 150, 1000: 150, 5000: 150}
 # Each ratio is the second time over the first.
-TARGETS = [
-    (("bytetrack", "MOT17-val"), (PYX, "MOT17-val"), "at least 2"),
-    (("bytetrack", "200 boxes"), (PYX, "200 boxes"), "at least 3"),
-    (("bytetrack", "1,000 boxes"), (PYX, "1,000 boxes"), "at least 8"),
-    (("default", "MOT17-val"), (C_BIOU, "MOT17-val"), "at least 5"),
-    (("default", "1,000 boxes"), (PYX, "1,000 boxes"), "at least 1"),
-    (("default", "500 boxes"), ("default", "5,000 boxes"), "at most 12"),
+PAIRS = [
+    (("bytetrack", "MOT17-val"), (PYX, "MOT17-val")),
+    (("bytetrack", "200 boxes"), (PYX, "200 boxes")),
+    (("bytetrack", "1,000 boxes"), (PYX, "1,000 boxes")),
+    (("default", "MOT17-val"), (C_BIOU, "MOT17-val")),
+    (("default", "1,000 boxes"), (PYX, "1,000 boxes")),
+    (("default", "500 boxes"), ("default", "5,000 boxes")),
 ]
 REPLAYS = {30: 600, 100: 300, 200: 300}  # boxes: seconds of bag
 
@@ -41,14 +43,14 @@ def print_ratios(inputs: dict[str, list[Stream]], peers: Path, repeats: int) -> 
             (name, case): partial(
                 (theirs if name in PEERS else ours).call, cpu_time, name, inputs[case]
             )
-            for target in TARGETS
-            for name, case in target[:2]
+            for pair in PAIRS
+            for name, case in pair
         }
         times = in_turns(jobs, repeats)
-    heading("Tracker", "us a frame", "Against", "us a frame", "Ratio", "Target")
-    for *pair, target in TARGETS:
+    heading("Tracker", "us a frame", "Against", "us a frame", "Ratio")
+    for pair in PAIRS:
         cells = [cell for key in pair for cell in (", ".join(key), figure(1e6 * times[key]))]
-        row(*cells, figure(times[pair[1]] / times[pair[0]]), target)
+        row(*cells, figure(times[pair[1]] / times[pair[0]]))
 
 
 def in_new_process(function: Callable, *arguments: object) -> object:
@@ -81,11 +83,32 @@ def print_replay() -> None:
         with TemporaryDirectory() as folder:
             bag, output = Path(folder, "in"), Path(folder, "out")
             write_bag(bag, crowd(count, round(seconds * RATE)))
-            command = [*RAT, "replay", bag, "-o", output, "--backend", "cpu"]
-            started, used = time.perf_counter(), children_cpu()
-            subprocess.run(command, check=True, capture_output=True)
-            took, used = time.perf_counter() - started, children_cpu() - used
+            used, took = timed([*RAT, "replay", bag, "-o", output, "--backend", "cpu"])
         row(f"{count} boxes at {RATE:.0f} Hz", seconds, *map(figure, (used, took, seconds / took)))
+
+
+def print_first_start() -> None:
+    """Each row is a new process. Rows that say "empty cache" compile kernels."""
+    tracker, metres = (
+        [sys.executable, "-c", f"from rat_core import {name}; {name}(backend='cpu')"]
+        for name in ("Tracker", "Tracker3D")
+    )
+    heading("Start, imports included", "CPU (s)", "Took (s)")
+    with TemporaryDirectory() as first, TemporaryDirectory() as second:
+        for name, command, cache in [
+            ("`Tracker()`, empty cache", tracker, first),
+            ("`rat compile`, empty cache", [*RAT, "compile"], second),
+            ("`Tracker()` after it", tracker, second),
+            ("`Tracker3D()` after it", metres, second),
+        ]:
+            row(name, *map(figure, timed(command, NUMBA_CACHE_DIR=cache)))
+
+
+def timed(command: list, **variables: str) -> tuple[float, float]:
+    """The seconds that a command takes, of CPU and by the wall clock."""
+    started, used = time.perf_counter(), children_cpu()
+    subprocess.run(command, env=os.environ | variables, check=True, capture_output=True)
+    return children_cpu() - used, time.perf_counter() - started
 
 
 def main() -> None:
@@ -93,7 +116,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("peers", type=Path, help="the peers' virtual environment")
     parser.add_argument("--repeats", type=int, default=5)
-    tables = ["ratios", "latency", "memory", "replay"]
+    tables = ["ratios", "latency", "memory", "replay", "start"]
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
     args = parser.parse_args()
 
@@ -108,6 +131,8 @@ def main() -> None:
         print_memory(*inputs["500 boxes"], *inputs["5,000 boxes"])
     if "replay" in args.tables:
         print_replay()
+    if "start" in args.tables:
+        print_first_start()
 
 
 if __name__ == "__main__":
