@@ -214,7 +214,7 @@ def _answers(
     refusals: dict[int, Refusals],
 ) -> Iterator[tuple[DetectionFrame, Any]]:
     """Each readable frame, with its tracks or None."""
-    for name, time_ns, data in bag_stream.input_messages(bag, inputs):
+    for name, time_ns, data in bag_stream.read_ahead(bag_stream.input_messages(bag, inputs)):
         while (due_ns := pipeline.coast_due_ns) is not None and due_ns <= time_ns:
             outputs.time_ns = due_ns
             pipeline.coast(due_ns)

@@ -2,8 +2,10 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from rosbags.serde import SerdeError
 from rat_core.errors import InputError
 from rat_core.formats.bags import topics, types
 from rat_core.formats.bags.images import ImageTopic
-from rat_core.formats.bags.storage import BagReader, BagWriter
+from rat_core.formats.bags.storage import BATCH_BYTES, BagReader, BagWriter
 from rat_core.formats.messages.detectors import READERS
 from rat_core.formats.messages.stamps import STAMP_TOLERANCE_NS
 from rat_core.formats.messages.types import IMAGE_BOX_TYPES, METRIC_BOX_TYPES
@@ -40,6 +42,9 @@ OUTPUT_TYPES = {
     "tf_static": types.TF_TYPE,
 }
 PAIRED_INPUTS = ("image", "image/compressed", "embeddings", "depth")
+_BATCH_LENGTH = 64  # messages; an interrupt waits for the batch that is being read
+
+Input = tuple[str, int, bytes]
 
 
 def choose_inputs(
@@ -156,7 +161,7 @@ def split_input(name: str) -> tuple[int, str]:
     return (int(prefix.removeprefix("sensor_")), rest) if "sensor_" in prefix else (0, name)
 
 
-def input_messages(bag: BagReader, inputs: Mapping[str, str]) -> Iterator[tuple[str, int, bytes]]:
+def input_messages(bag: BagReader, inputs: Mapping[str, str]) -> Generator[Input, None, None]:
     """Each message's input, time (ns) and bytes, in the order of the recording.
 
     A frame's images and embeddings come just before it, though they may have been recorded after.
@@ -187,6 +192,27 @@ def input_messages(bag: BagReader, inputs: Mapping[str, str]) -> Iterator[tuple[
             yield name, time_ns, data
     for topic, count in missing.items():
         bag.warn(f"{count:,} frames were tracked without a message from {topic}")
+
+
+def read_ahead(messages: Generator[Input, None, None]) -> Iterator[Input]:
+    """The same messages, read and decompressed on another thread while earlier ones are tracked."""
+
+    def next_batch() -> list[Input]:
+        batch, size = [], 0
+        for message in islice(messages, _BATCH_LENGTH):
+            batch.append(message)
+            if (size := size + len(message[2])) >= BATCH_BYTES:
+                break
+        return batch
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            reading = thread.submit(next_batch)
+            while batch := reading.result():
+                reading = thread.submit(next_batch)
+                yield from batch
+        finally:
+            thread.submit(messages.close)  # an sqlite3 connection belongs to its thread
 
 
 def output_type(topic: str) -> str:

@@ -4,6 +4,7 @@ import os
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -36,6 +37,7 @@ __all__ = ["DETECTIONS_TYPE", "BagReader", "BagWriter", "Message"]
 
 _METADATA_VERSION: Final = 8  # Humble cannot parse version 9
 _URI_CHARACTERS = set("?#%")  # rosbags puts a sqlite3 path into a URI without quoting it
+BATCH_BYTES = 2**18  # of messages, which another thread compresses or reads in one go
 _DAMAGED = "is cut off or damaged; using what is readable"
 
 
@@ -184,6 +186,7 @@ class BagWriter:
         """Declare a topic. To copy one, pass its entry in a reader's `connections` as `like`."""
         if topic not in self._connections:
             definition, digest = describe(kind, like)
+            self._background.finish()
             self._connections[topic] = self._writer.add_connection(
                 topic,
                 kind,
@@ -195,7 +198,9 @@ class BagWriter:
 
     def write(self, topic: str, kind: str, time_ns: int, data: bytes) -> None:
         """Add a serialised message, recorded at `time_ns`."""
-        self._writer.write(self.add_topic(topic, kind), time_ns, data)
+        # An sqlite3 connection belongs to its thread, and has nothing to compress.
+        writer = self._background if self.storage == "mcap" else self._writer
+        writer.write(self.add_topic(topic, kind), time_ns, data)
         self.counts[topic] += 1
 
     @contextmanager
@@ -209,8 +214,10 @@ class BagWriter:
                 writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
             if self._maker:
                 writer.set_custom_data(MAKER_KEY, self._maker)
-            with writer:
+            with writer, ThreadPoolExecutor(1) as thread:
+                self._background = _BackgroundWriter(writer, thread)
                 yield writer
+                self._background.finish()
             self._check_target()
             if one_file:
                 storage_files(folder)[0].rename(scratch)
@@ -227,3 +234,33 @@ class BagWriter:
             if not present or (ours and present <= written):
                 return
         raise InputError(f"{self.path} exists; remove it or choose another name")
+
+
+class _BackgroundWriter:
+    """Writes a batch of messages on `thread` while the next is made. Errors show a batch later."""
+
+    def __init__(self, writer: Writer, thread: ThreadPoolExecutor) -> None:
+        self._writer, self._thread = writer, thread
+        self._batch: list[tuple[Connection, int, bytes]] = []
+        self._size = 0
+        self._writing = thread.submit(self._write_all, [])
+
+    def write(self, connection: Connection, time_ns: int, data: bytes) -> None:
+        self._batch.append((connection, time_ns, data))
+        self._size += len(data)
+        if self._size >= BATCH_BYTES:
+            self._hand_over()
+
+    def finish(self) -> None:
+        """Wait until all messages so far are written."""
+        self._hand_over()
+        self._writing.result()
+
+    def _hand_over(self) -> None:
+        self._writing.result()
+        self._writing = self._thread.submit(self._write_all, self._batch)
+        self._batch, self._size = [], 0
+
+    def _write_all(self, batch: list[tuple[Connection, int, bytes]]) -> None:
+        for message in batch:
+            self._writer.write(*message)
