@@ -11,6 +11,8 @@ from pathlib import Path
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from vision_msgs.msg import Detection2DArray
@@ -26,7 +28,8 @@ LEVELS = ("OK", "WARN", "ERROR")
 
 def start_ros() -> None:
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    rclpy.init()
+    if not rclpy.ok():
+        rclpy.init()
 
 
 class NodeProbe:
@@ -43,6 +46,10 @@ class NodeProbe:
         self._executor.add_node(self.node)
         self.node.create_subscription(kind, answered, self._receive, DEPTH, raw=True)
         self.publisher = self.node.create_publisher(kind, asked, DEPTH)
+        self.status: dict[str, str] = {}  # the latest values, "level" and "message"
+
+    def follow_status(self) -> None:
+        self.node.create_subscription(DiagnosticArray, "diagnostics", self._record_status, 1)
 
     def __enter__(self) -> "NodeProbe":
         arguments = ["--ros-args", "-r", f"__ns:={self.node.get_namespace()}"]
@@ -86,18 +93,31 @@ class NodeProbe:
         self.wait(self.publisher.get_subscription_count, 0.01)
 
     def diagnostics(self) -> dict[str, str]:
-        """The values of the node's next status, with its "level" and "message"."""
-        reports: list[DiagnosticArray] = []
-        listener = self.node.create_subscription(DiagnosticArray, "diagnostics", reports.append, 1)
-        self.wait(lambda: reports)
-        self.node.destroy_subscription(listener)
-        status = reports[0].status[0]
-        values = {pair.key: pair.value for pair in status.values}
-        return values | {"level": LEVELS[ord(status.level)], "message": status.message}
+        """The node's next `status`, after `follow_status`."""
+        self.listen_until(time.perf_counter() + 0.05)  # for one that has already come
+        self.status = {}
+        self.wait(lambda: self.status)
+        return self.status
+
+    def change_state(self, node: str, *transitions: str) -> None:
+        """Take a lifecycle node through transitions such as "deactivate"."""
+        client = self.node.create_client(ChangeState, f"{node}/change_state")
+        self.wait(client.service_is_ready, 0.01)
+        self.listen_until(time.perf_counter() + SETTLE / 2)
+        for label in transitions:
+            answer = client.call_async(ChangeState.Request(transition=Transition(label=label)))
+            self.wait(answer.done)
+            assert answer.result().success, f"cannot {label}"
+        self.node.destroy_client(client)
 
     def cpu_seconds(self) -> float:
         threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
         return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+    def _record_status(self, report: DiagnosticArray) -> None:
+        own = report.status[0]
+        self.status = {pair.key: pair.value for pair in own.values}
+        self.status |= {"level": LEVELS[ord(own.level)], "message": own.message}
 
     def _receive(self, data: bytes) -> None:
         self.answers.append((time.perf_counter(), data))

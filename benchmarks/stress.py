@@ -4,33 +4,25 @@ python benchmarks/stress.py [--only CHECK ...] [--scale 0.1]
 """
 
 import argparse
-import os
 import re
-import resource
-import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
-from cases import RAT, messages_of, write_bag, write_sequence
-from tables import figure, heading, row
+from stress_nodes import camera_node, fusion_faults, fusion_load
+from stress_offline import long_recordings
+from stress_writers import dying_writers
+from tables import Findings, figure, heading, row
 from worker import megabytes
 
 from rat_core import Tracker
-from rat_core.formats.messages.cdr import read_detections, read_header
 from rat_core.simulation.crowd import RATE, crowd
-
-Findings = Iterator[tuple[str, str]]  # what was done, and what came of it
 
 FAMILIES = ("default", "bytetrack", "ocsort", "bytetrack-stram")
 FUZZER = Path(__file__).parent.parent / "tools" / "fuzz.py"
 MOST_GROWTH = 2.0  # MB
-ROOM = 20_000  # bytes that a file may have on the "full disk"
 
 
 def long_run(scale: float) -> Findings:
@@ -65,88 +57,6 @@ def pile_up(scale: float) -> Findings:
         yield f"5,000 boxes on one spot, `{preset}`", f"slowest frame {figure(1000 * slowest)} ms"
 
 
-def live_node(scale: float) -> Findings:
-    from node_probe import TRACKER_NODE, NodeProbe, start_ros
-
-    start_ros()
-    rate = 10 * RATE
-    messages = messages_of(crowd(30, round(30 * scale * rate)))
-    with NodeProbe(TRACKER_NODE) as probe:
-        sent, started = {}, time.perf_counter()
-        for number, message in enumerate(messages):
-            probe.listen_until(started + number / rate)
-            sent[read_header(message)] = time.perf_counter()
-            probe.publisher.publish(message)
-        last = read_header(messages[-1])
-        probe.wait(lambda: probe.answers and read_header(probe.answers[-1][1]) == last)
-        delays = [1000 * (came - sent[read_header(data)]) for came, data in probe.answers]
-        p50, p99 = map(figure, np.percentile(delays, [50, 99]))
-        outcome = f"{len(delays):,} of {len(sent):,} answered; p50 {p50} ms, p99 {p99} ms"
-        yield f"The node at {rate:.0f} Hz, 30 boxes", outcome
-
-        loops, lap, ids_so_far = max(round(30 * scale), 3), messages[:90], set()
-        for _ in range(loops):
-            probe.restart_publisher()
-            probe.answers.clear()
-            probe.publisher.publish(lap[0])  # one stamp that goes back is only a late one
-            answers = [probe.ask(message)[1] for message in lap[1:]]
-            ids = set(read_detections(answers[-1], with_ids=True).ids)
-            assert len(ids) > 20 and not ids & ids_so_far
-            ids_so_far |= ids
-        size = megabytes("VmHWM", probe.process.pid)
-        outcome = f"one frame lost each time, no id used again; {size:.0f} MB at most"
-        yield f"{loops} restarts of the publisher, each from the first stamp", outcome
-
-
-def dying_writers(scale: float) -> Findings:
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        write_sequence(folder / "crowd", 100, 600)
-        write_bag(folder / "bag", crowd(100, 600))
-        commands = {
-            "track": [folder / "crowd", "-o", "out"],
-            "convert": [folder / "crowd", "out"],
-            "replay": [folder / "bag", "-o", "out"],
-            "render": [folder / "crowd", "-o", "out.mp4"],
-        }
-        fates = {
-            "gets SIGTERM while writing": partial(_signal_while_writing, signal.SIGTERM),
-            "gets SIGKILL while writing": partial(_signal_while_writing, signal.SIGKILL),
-            "runs out of room": _run_out_of_room,
-        }
-        for command, arguments in commands.items():
-            for what, fate in fates.items():
-                with TemporaryDirectory() as place:
-                    outcome = fate([*RAT, command, *arguments], Path(place))
-                    left = [file for file in _files(Path(place)) if ".writing-" not in str(file)]
-                    assert not left, f"rat {command} left {left}"
-                yield f"`rat {command}` {what}", f"{outcome}; no output"
-
-
-def _signal_while_writing(number: int, command: list, place: Path) -> str:
-    with subprocess.Popen(
-        command, cwd=place, stderr=subprocess.DEVNULL, start_new_session=True
-    ) as process:
-        while not _files(place):
-            assert process.poll() is None, "it ended before it was seen to write"
-            time.sleep(0.002)
-        os.killpg(process.pid, number)
-    assert number == signal.SIGKILL or not _files(place)
-    return "a hidden scratch folder stays" if _files(place) else "no scratch files"
-
-
-def _run_out_of_room(command: list, place: Path) -> str:
-    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (ROOM, ROOM))
-    done = subprocess.run(command, cwd=place, capture_output=True, text=True, preexec_fn=limit)
-    assert done.returncode > 1 and "Traceback" not in done.stderr, done.stderr
-    assert not _files(place)
-    return f"an error message, exit code {done.returncode}"
-
-
-def _files(folder: Path) -> list[Path]:
-    return [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]
-
-
 def fuzzing(scale: float) -> Findings:
     seconds = max(round(60 * scale), 1)
     for target in ("message", "image", "geometry", "mcap", "text"):
@@ -158,9 +68,8 @@ def fuzzing(scale: float) -> Findings:
 
 
 def main() -> None:
-    checks = {
-        each.__name__: each for each in (long_run, pile_up, live_node, dying_writers, fuzzing)
-    }
+    library, nodes = (long_run, pile_up, long_recordings), (camera_node, fusion_load, fusion_faults)
+    checks = {each.__name__: each for each in (*library, *nodes, dying_writers, fuzzing)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", choices=checks, default=list(checks))
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies each check's length")

@@ -1,6 +1,9 @@
 """Printing results as Markdown tables, a row as soon as it is known."""
 
+from collections.abc import Iterator
 from typing import Any
+
+Findings = Iterator[tuple[str, str]]  # rows of what was done, and what came of it
 
 
 def heading(*cells: Any) -> None:
