@@ -50,7 +50,11 @@ class MessageExecutor(SingleThreadedExecutor):
                     taken = reader.handle.take_message(reader.msg_type, reader.raw)
                 if taken is not None:
                     reader.callback(taken[0])
-        if not arrived or ready("timer") or ready("service"):
+        # Resetting a timer also ends the wait, with nothing ready.
+        has_event = not (arrived or self._is_stale) and any(
+            each.is_ready(wait_set) for each in self._events
+        )
+        if has_event or ready("timer") or ready("service"):
             self._spin_the_rest()
 
     def _spin_the_rest(self) -> None:
@@ -79,6 +83,7 @@ class MessageExecutor(SingleThreadedExecutor):
             self.context.handle,
         )
         self._readers = {each.handle.pointer: each for each in readers}
+        self._events = events
         self._guards = {each.handle.pointer: each for each in node.guards}
         self._entities = [
             *((wait_set.add_guard_condition, each.handle) for each in guards),

@@ -44,6 +44,8 @@ class Dispatcher:
 
     def progress(self) -> dict[str, Any]:
         """Do what is due, and say how far the node has got."""
+        for each in self.inputs:
+            each.drain_calibration()
         self._tf.drain()
         self._coast()
         return {
@@ -81,7 +83,7 @@ class Dispatcher:
             if (ready := source.next_frame()) is None:
                 return False
             frame, arrived = ready
-            if self._tf.is_open:
+            if self._tf.is_open or not source.sensor.is_calibrated:
                 self._tf.drain()
                 source.drain_calibration()
             if pipeline.process(source.sensor, frame) is not None:

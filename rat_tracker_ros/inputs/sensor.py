@@ -95,6 +95,7 @@ class SensorInput:
         """Follow the publishers that have come and gone, and report on the input."""
         kind, self._is_camera = self._recognise()
         self._follow_camera()
+        self.drain_calibration()
         if kind != self.sensor.detections.kind:
             self.detections.close()
             self.queue.skip_all_but(0)
@@ -173,6 +174,7 @@ class SensorInput:
                     partial(self._receive, name),
                     depth=DEPTH,
                     on_arrival=self._wake,
+                    polled=name == "camera_info",  # it comes with every image, and rarely changes
                 )
 
     def _receive(self, name: str, data: bytes) -> None:

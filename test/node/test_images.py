@@ -97,9 +97,10 @@ def warm(robot, topic, make):
     robot.diagnostics(used)
 
 
-def test_opencv_is_not_loaded_before_there_is_an_image(robot):
+def test_a_node_without_images_loads_neither_opencv_nor_scipys_linear_algebra(robot):
     robot.settle([A])
-    assert "cv2" not in Path(f"/proc/{robot.process.pid}/maps").read_text()
+    libraries = Path(f"/proc/{robot.process.pid}/maps").read_text()
+    assert "cv2" not in libraries and "scipy/linalg" not in libraries
 
 
 @pytest.mark.parametrize(
