@@ -8,8 +8,12 @@ as they do from a slow detector, and the node counts how many it has used.
 """
 
 import argparse
+import os
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from multiprocessing import get_context
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -33,6 +37,14 @@ PAN = 4  # px a frame
 LAG = 9  # frames by which slow detections follow their image
 CAMERA = Camera([[1280, 0, 640], [0, 1280, 360], [0, 0, 1]], HD, distortion=[-0.1, 0.01, 0, 0, 0])
 MOUNTING = ("camera.height:=10.0", "camera.pitch:=0.7", "camera_motion:=false")
+PROFILE = Path(__file__).parent.parent / "config" / "large_images.xml"
+CAMERA_SETUPS = {
+    "Fast DDS's defaults": {},
+    f"With `{PROFILE.name}`": {
+        f"{prefix}_DEFAULT_PROFILES_FILE": str(PROFILE.resolve())
+        for prefix in ("FASTDDS", "FASTRTPS")
+    },
+}
 
 
 def tracker(*parameters: str) -> list[str]:
@@ -117,7 +129,10 @@ def costs(uses: dict[str, Use], count: int, turns: int) -> dict[str, float]:
         return in_turns(jobs, turns)
 
 
-def slow_detections(seconds: float) -> None:
+def slow_detections(seconds: float, environment: dict[str, str]) -> list[str]:
+    """The images used, the CPU time a frame and the memory. It needs a new process."""
+    os.environ.update(environment)
+    start_ros()
     use, frames = Use(tracker(), encoding="bgr8"), round(seconds * RATE)
     probe = NodeProbe(use.command)
     feed = Feed(probe, use, BOXES, frames, FULL_HD)
@@ -125,18 +140,17 @@ def slow_detections(seconds: float) -> None:
         before = probe.cpu_seconds()
         feed.run_behind()
         cost = 1000 * (probe.cpu_seconds() - before) / frames
+        probe.follow_status()
         probe.listen_until(time.perf_counter() + 1)
         used = f"{probe.diagnostics().get('frames_with_image', 0)} of {frames}"
-        heading("Raw images at 30 Hz", "Images used", "CPU ms a frame", "Memory (MB)")
-        title = f"1080p, detections {1000 * LAG / RATE:.0f} ms behind"
-        row(title, used, figure(cost), figure(megabytes("VmHWM", probe.process.pid)))
+        return [used, figure(cost), figure(megabytes("VmHWM", probe.process.pid))]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", default=[""], help="words in the rows' titles")
     parser.add_argument("--boxes", type=int, nargs="+", default=[BOXES, 10 * BOXES])
-    parser.add_argument("--turns", type=int, default=4, help=f"of {TURN} frames")
+    parser.add_argument("--turns", type=int, default=3, help=f"of {TURN} frames")
     parser.add_argument("--seconds", type=float, default=10, help="of the 1080p images")
     args = parser.parse_args()
     start_ros()
@@ -144,7 +158,11 @@ def main() -> None:
         titles = ["The node's CPU ms a frame", *(f"{count} boxes" for count in args.boxes)]
         growth(titles, *(costs(uses, count, args.turns) for count in args.boxes))
     if any(word in "1080p" for word in args.only):
-        slow_detections(args.seconds)
+        title = f"1080p at 30 Hz, detections {1000 * LAG / RATE:.0f} ms behind"
+        heading(title, "Images used", "CPU ms a frame", "Memory (MB)")
+        for name, environment in CAMERA_SETUPS.items():
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                row(name, *pool.submit(slow_detections, args.seconds, environment).result())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The fusion node over DDS: its delay beside a typed rclpy node, and a whole rig on one core.
 
-    python benchmarks/node_fusion.py
+    python benchmarks/node_fusion.py    # two minutes
 
 Both nodes run the same `Tracker3D`, each in its own process. The rig is six cameras at 30 Hz, each
 with its camera_info, a lidar at 10 Hz, and TF at 100 Hz.
@@ -29,7 +29,7 @@ from vision_msgs.msg import (
     Detection3DArray,
     ObjectHypothesisWithPose,
 )
-from worker import in_turns
+from worker import in_turns, megabytes
 
 from rat_core import Camera, Tracker3D
 from rat_core.formats.bags.sensors import camera_info_message, detections_3d
@@ -92,7 +92,7 @@ def scan(count: int, stamp: float, frame_id: str) -> bytes:
 
 
 def delays(command: list[str], count: int, frames: int) -> list[float]:
-    """The median and 99th percentile at 20 Hz, and the node's CPU time a frame, in ms."""
+    """The median and 99th percentile at 20 Hz and the CPU time a frame, in ms; and the MB."""
     messages, found = [scan(count, START + step / 10, "odom") for step in range(frames)], []
     with NodeProbe(command, *TOPICS) as probe:
         busy = probe.cpu_seconds()
@@ -100,7 +100,8 @@ def delays(command: list[str], count: int, frames: int) -> list[float]:
             since = time.perf_counter()
             found.append(1000 * (probe.ask(message)[0] - since))
             time.sleep(max(since + 0.05 - time.perf_counter(), 0))
-        return [*np.percentile(found, [50, 99]), 1000 * (probe.cpu_seconds() - busy) / frames]
+        cost = 1000 * (probe.cpu_seconds() - busy) / frames
+        return [*np.percentile(found, [50, 99]), cost, megabytes("VmHWM", probe.process.pid)]
 
 
 def rig_messages(count: int, seconds: float) -> list[tuple[float, str, bytes]]:
@@ -172,8 +173,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--boxes", type=int, nargs="*", default=[20, 100, 1000])
     parser.add_argument("--objects", type=int, nargs="*", default=[30, 100], help="around the rig")
-    parser.add_argument("--seconds", type=float, default=20, help="of each run")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=8, help="of each run")
+    parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--typed", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args(remove_ros_args()[1:])
     start_ros()
@@ -182,7 +183,7 @@ def main() -> None:
             rclpy.spin(typed_node())
         return
     nodes = {"`fusion_node`": FUSION_NODE, "Typed rclpy": [sys.executable, __file__, "--typed"]}
-    heading("Boxes", "Node", "p50 (ms)", "p99 (ms)", "CPU a frame (ms)")
+    heading("Boxes", "Node", "p50 (ms)", "p99 (ms)", "CPU a frame (ms)", "Memory (MB)")
     for count in args.boxes:
         frames = round(20 * args.seconds * min(100 / count, 1))
         jobs = {name: partial(delays, command, count, frames) for name, command in nodes.items()}

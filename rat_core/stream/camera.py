@@ -36,6 +36,10 @@ IMAGE_PROBATION = 2.0  # seconds for which every frame must have an image before
 DEPTH_TOLERANCE_NS = 20_000_000  # a depth camera need not stamp as its colour camera does
 CUES = ("embeddings", "depth", "warp", "image")  # the likeliest to be refused come first
 CUE_COUNTS = {name: f"frames_with_{name}" for name in CUES} | {"warp": "frames_with_tf_warp"}
+TOO_LATE = (
+    "none with the detections' stamp has come yet; raise camera.max_wait or, if large images are "
+    "held up in Fast DDS, start their publisher with the profile config/large_images.xml"
+)
 STAMP_WARNINGS = {
     "detections": "The input's header has no stamp, so the detections' own stamps are used",
     "receipt": "The input has no stamps, so the time of receipt is used",
@@ -148,7 +152,8 @@ class CameraSensor:
                 if (data := paired.take(frame.stamp_ns, tolerance_ns)) is not None:
                     cues[name] = paired.decode(data)
                 elif paired.is_alive(frame.received_ns) and len(frame.scores):
-                    self.go_without(name, "none has the detections' stamp, or it came too late")
+                    is_late = paired.is_behind(frame.stamp_ns)
+                    self.go_without(name, TOO_LATE if is_late else "none has the detections' stamp")
             except (InputError, ImportError) as error:
                 self.go_without(name, error)
         if (rows := len(cues.get("embeddings", frame.scores))) != len(frame.scores):
