@@ -14,6 +14,7 @@ AREA = 320 * 180  # px of a thumbnail, in which all the lengths below are
 MIN_SIDE = 32
 CORNERS, CORNER_SPACING, CORNER_QUALITY = 100, 12, 0.005
 WINDOW, PYRAMID_LEVELS = (13, 13), 3
+CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03)  # steps, and their size
 MARGIN = 3  # around boxes, where a window would still see the object move
 CONTRAST = 45.0  # grey levels of deviation that each thumbnail is given, whatever the exposure
 
@@ -55,19 +56,24 @@ def estimate_warp(before: Thumbnail, after: Thumbnail) -> np.ndarray | None:
     least, most = sorted([before.sharpness, after.sharpness])
     if before.grey.shape != after.grey.shape or least < MIN_SHARPNESS_RATIO * most:
         return None
-    corners = cv2.goodFeaturesToTrack(
-        before.grey, CORNERS, CORNER_QUALITY, CORNER_SPACING, mask=_background(before)
-    )
-    if corners is None or len(corners) < MIN_INLIERS:
+    corners = _find_corners(before)
+    if len(corners) < MIN_INLIERS:
         return None
     moved, found, _ = cv2.calcOpticalFlowPyrLK(
-        before.grey, after.grey, corners, corners.copy(), winSize=WINDOW, maxLevel=PYRAMID_LEVELS
+        before.grey,
+        after.grey,
+        corners,
+        corners.copy(),
+        winSize=WINDOW,
+        maxLevel=PYRAMID_LEVELS,
+        criteria=CONVERGED,
     )
     starts, ends = corners[found == 1], moved[found == 1]
     needed = max(MIN_INLIERS, MIN_INLIER_SHARE * len(corners))
     if len(starts) < needed:
         return None
-    tolerance = TOLERANCE + TOLERANCE_PER_SHIFT * np.hypot(*np.median(ends - starts, axis=0))
+    usual_shift = np.sort(ends - starts, axis=0)[len(starts) // 2]
+    tolerance = TOLERANCE + TOLERANCE_PER_SHIFT * np.hypot(*usual_shift)
     # OpenCV counts from the first pixel's centre, and boxes from its corner.
     warp, inliers = cv2.estimateAffinePartial2D(
         starts + 0.5, ends + 0.5, ransacReprojThreshold=float(tolerance), maxIters=100
@@ -85,9 +91,12 @@ def rescaled(
     return np.array(after)[:, None] * warp / (*before, 1)
 
 
-def _background(thumbnail: Thumbnail) -> np.ndarray:
-    mask = np.ones_like(thumbnail.grey)
+def _find_corners(thumbnail: Thumbnail) -> np.ndarray:
+    """Points (N, 1, 2) in the background. Half the size will do: flow needs no exact corner."""
+    half = cv2.pyrDown(thumbnail.grey)
+    mask = np.ones_like(half)
     grown = np.maximum(thumbnail.objects + np.array([-1, -1, 1, 1]) * MARGIN, 0)
-    for left, top, right, bottom in np.rint(grown).astype(int).tolist():
+    for left, top, right, bottom in np.rint(grown / 2).astype(int).tolist():
         mask[top:bottom, left:right] = 0
-    return mask
+    corners = cv2.goodFeaturesToTrack(half, CORNERS, CORNER_QUALITY, CORNER_SPACING / 2, mask=mask)
+    return np.zeros((0, 1, 2)) if corners is None else 2 * corners
