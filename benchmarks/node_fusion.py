@@ -138,7 +138,7 @@ def rig_messages(count: int, seconds: float) -> list[tuple[float, str, bytes]]:
 
 
 def hold_rig(count: int, seconds: float, with_points: bool) -> list[str]:
-    """How many detections were sent and answered, the delays in ms, and the share of one core."""
+    """How many detections were sent and answered, the delays in ms, a core's share, and MB."""
     messages = rig_messages(count, seconds)
     names = ["detections_3d", *(f"camera{number}/detections" for number in range(CAMERAS))]
     command = [*FUSION_NODE, "--ros-args", "-p", f"sensors:=[{','.join(names)}]"]
@@ -161,11 +161,12 @@ def hold_rig(count: int, seconds: float, with_points: bool) -> list[str]:
             publishers[topic].publish(data)
         probe.listen_until(time.perf_counter() + 1)
         share = 100 * (probe.cpu_seconds() - busy) / seconds
+        size = megabytes("VmHWM", probe.process.pid)
         came = {read_header(data).stamp_ns: moment for moment, data in reversed(probe.answers)}
     found = [1000 * (came[stamp] - sent[stamp]) for stamp in sent.keys() & came.keys()]
     return [
         f"{len(found):,} of {len(sent):,}",
-        *map(figure, (*np.percentile(found, [50, 99]), share)),
+        *map(figure, (*np.percentile(found, [50, 99]), share, size)),
     ]
 
 
@@ -189,7 +190,9 @@ def main() -> None:
         jobs = {name: partial(delays, command, count, frames) for name, command in nodes.items()}
         for name, figures in in_turns(jobs, args.repeats).items():
             row(count, name, *map(figure, figures))
-    heading("Objects", "Outputs", "Answered", "p50 (ms)", "p99 (ms)", "Of one core (%)")
+    heading(
+        "Objects", "Outputs", "Answered", "p50 (ms)", "p99 (ms)", "Of one core (%)", "Memory (MB)"
+    )
     for count in args.objects:
         row(count, "`tracks_3d`", *hold_rig(count, args.seconds, with_points=False))
         row(count, "and `track_points`", *hold_rig(count, args.seconds, with_points=True))

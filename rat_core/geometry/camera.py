@@ -175,9 +175,12 @@ class Camera:
     @cached_property
     def _invertible(self) -> np.ndarray:
         """How far along x and y the distorted points reach that are known to have ideal ones."""
-        reach = 1.2 * abs(self.matrix[:2, 2] / self.matrix.diagonal()[:2])  # beyond the border
-        grid = reach * np.mgrid[-1:1:15j, -1:1:15j].T.reshape(-1, 1, 2)
-        return reach * self._have_converged(self._invert(grid), grid).all()
+        border = abs(self.matrix[:2, 2] / self.matrix.diagonal()[:2])
+        for reach in (2 * border, 1.1 * border):  # a box may stick out of the image
+            grid = reach * np.mgrid[-1:1:15j, -1:1:15j].T.reshape(-1, 1, 2)
+            if self._have_converged(self._invert(grid), grid).all():
+                return reach
+        return np.zeros(2)
 
     def _have_converged(self, ideal: np.ndarray, distorted: np.ndarray) -> np.ndarray:
         misses = np.abs(self._distort(ideal) - distorted).max(axis=2)

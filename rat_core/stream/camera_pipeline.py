@@ -50,11 +50,7 @@ class CameraPipeline(Pipeline[CameraSensor]):
             text = f"The input's frame_id is now {frame.header.frame_id!r}; tracking starts afresh"
             self.status.warn("frame_id", text)
             self._forget_tracks()
-        doubt = UNTRACKED if sensor.clutter.sees_something(frame) else None
-        if frame.in_metres:
-            frame = sensor.in_image(frame)
-            if doubt and not len(frame.scores):
-                doubt = "the 3D boxes are invalid or out of the camera's view"
+        received, frame = frame, sensor.in_image(frame) if frame.in_metres else frame
         cues = sensor.cues(frame, self._latest)
         tracks = self._track(sensor, frame, cues)
         if not tracks.accepted:
@@ -66,7 +62,7 @@ class CameraPipeline(Pipeline[CameraSensor]):
         if len(frame.scores) and not len(tracks) and (diagnosis := self.tracker.diagnosis):
             self.status.warn("diagnosis", diagnosis)
         if self.has_metric_subscribers:
-            self._publish_metric(sensor, frame, tracks, doubt)
+            self._publish_metric(sensor, frame, tracks, _doubt(sensor, received, frame, tracks))
         if self.outputs.has_subscribers("predictions"):
             self._publish_predictions(frame)
         if self.outputs.has_subscribers("debug_image"):
@@ -141,8 +137,6 @@ class CameraPipeline(Pipeline[CameraSensor]):
             self._ground_link = link
             self.outputs.publish("tf_static", lambda: link)
         self._seen_ids = tracks.ids
-        if len(tracks):
-            doubt = "the tracks are beyond ground.max_range"
         if self._ground.frame_id:
             self._publish_frame(frame, doubt)
 
@@ -152,6 +146,18 @@ class CameraPipeline(Pipeline[CameraSensor]):
         header = Header(frame.stamp_ns + round(horizon * 1e9), frame.header.frame_id)
         rows = boxes, alive.scores, alive.classes, alive.ids
         self.outputs.publish("predictions", partial(write_detections, header, *rows))
+
+
+def _doubt(
+    sensor: CameraSensor, received: DetectionFrame, in_image: DetectionFrame, tracks: Tracks
+) -> str | None:
+    """Why having no tracks in metres would not show a clear road; None if it would."""
+    sees_something = sensor.clutter.sees_something(received)
+    if len(tracks):
+        return "the tracks are beyond ground.max_range"
+    if sees_something and not len(in_image.scores):
+        return "the 3D boxes are invalid or out of the camera's view"
+    return UNTRACKED if sees_something else None
 
 
 def _debug_image(

@@ -46,6 +46,18 @@ def test_a_pixel_that_the_lens_cannot_produce_has_no_ray():
     assert np.isfinite(rays[0]).all() and np.isnan(rays[1]).all()
 
 
+@pytest.mark.parametrize("lens", ["plumb_bob", "equidistant"])
+def test_whatever_the_lens_a_ray_leads_back_to_its_pixel(lens):
+    noise, found = np.random.default_rng(0), 0
+    for _ in range(200):
+        coefficients = noise.normal(0, (0.2, 0.05, 0.002, 0.002))
+        camera, pixels = Camera(MATRIX, SIZE, lens, coefficients), noise.uniform(0, SIZE, (200, 2))
+        misses = abs(camera.pixels(camera.rays(pixels)) - pixels)
+        found += np.isfinite(misses).mean()
+        assert not (misses > 0.6).any()
+    assert found > 140
+
+
 def test_unusable_calibrations_are_named():
     with pytest.raises(InputError, match="not calibrated"):
         Camera(np.zeros((3, 3)), SIZE)
