@@ -1,6 +1,7 @@
 """An executor that gets a message to its callback sooner than rclpy's own does."""
 
 from contextlib import suppress
+from typing import Any
 
 from rclpy.executors import SingleThreadedExecutor, TimeoutException
 from rclpy.impl.implementation_singleton import rclpy_implementation
@@ -21,7 +22,9 @@ class MessageExecutor(SingleThreadedExecutor):
 
     def __init__(self, node: Node) -> None:
         super().__init__()
-        self._node, self._is_stale = node, True
+        self._node: Any = node
+        self._entities: list[tuple[Any, Any]] = []  # how to add each to the wait set
+        self._is_stale = True
         self._interrupt = SignalHandlerGuardCondition(self.context)
         self.add_node(node)
 
@@ -80,7 +83,7 @@ class MessageExecutor(SingleThreadedExecutor):
             counts.num_clients,
             counts.num_services,
             counts.num_events,
-            self.context.handle,
+            node.context.handle,
         )
         self._readers = {each.handle.pointer: each for each in readers}
         self._events = events
