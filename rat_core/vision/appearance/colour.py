@@ -7,7 +7,7 @@ grid of pixels is read from each box, so the cost depends on neither the box's s
 
 import numpy as np
 
-from rat_core.kernels import kernel
+from rat_core.kernels import borrowing_kernel, kernel
 
 STRIPES, BRIGHTNESS_BINS, TINT_BINS = 3, 8, 5
 SIZE = STRIPES * BRIGHTNESS_BINS * TINT_BINS**2
@@ -20,39 +20,59 @@ _ACROSS = 0.1 + 0.8 * (np.arange(COLUMNS) + 0.5) / COLUMNS
 _WEIGHTS = np.exp(-0.5 * ((_ACROSS - 0.5) / SPREAD) ** 2)
 
 
-@kernel
 def colour_histograms(pixels: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """A unit row for each box. The boxes must lie inside the image."""
+    histograms = np.zeros((len(boxes), SIZE), np.float32)
+    _count(pixels, boxes, histograms, np.empty((3, ROWS * COLUMNS)))
+    histograms /= histograms.sum(axis=1, keepdims=True)
+    return np.sqrt(histograms, out=histograms)
+
+
+@borrowing_kernel
+def _count(pixels: np.ndarray, boxes: np.ndarray, counts: np.ndarray, spare: np.ndarray) -> None:
+    """In three passes over a box's pixels, so that the arithmetic is done on several at once."""
     step = 1 if pixels.shape[2] >= 3 else 0  # a mono image is its own blue, green and red
-    counts = np.zeros((len(boxes), STRIPES, BRIGHTNESS_BINS, TINT_BINS, TINT_BINS), np.float32)
-    for index, (left, top, right, bottom) in enumerate(boxes):
+    for index in range(len(boxes)):
+        left, top, right, bottom = (
+            boxes[index, 0],
+            boxes[index, 1],
+            boxes[index, 2],
+            boxes[index, 3],
+        )
         for row in range(ROWS):
-            y = top + (bottom - top) * (row + 0.5) / ROWS
-            stripe = counts[index, row * STRIPES // ROWS]
+            y = int(top + (bottom - top) * (row + 0.5) / ROWS)
             for column in range(COLUMNS):
-                pixel = pixels[int(y), int(left + (right - left) * _ACROSS[column])]
-                blue, green, red = 1.0 * pixel[0], 1.0 * pixel[step], 1.0 * pixel[2 * step]
-                _count(stripe, blue, green, red, _WEIGHTS[column])
-    histograms = counts.reshape(len(boxes), SIZE)
-    for histogram in histograms:
-        scale = np.float32(1 / histogram.sum())
-        for slot in range(SIZE):
-            histogram[slot] = np.sqrt(histogram[slot] * scale)
-    return histograms
+                x = int(left + (right - left) * _ACROSS[column])
+                for channel in range(3):
+                    spare[channel, row * COLUMNS + column] = pixels[y, x, channel * step]
+        for at in range(ROWS * COLUMNS):
+            blue, green, red = spare[0, at], spare[1, at], spare[2, at]
+            grey = (blue + green + red) / 3
+            spare[0, at] = np.sqrt(grey / 255)
+            spare[1, at] = _tint(red - green, grey)
+            spare[2, at] = _tint((red + green) / 2 - blue, grey)
+        for row in range(ROWS):
+            for column in range(COLUMNS):
+                at, stripe = row * COLUMNS + column, row * STRIPES // ROWS
+                colour = spare[0, at], spare[1, at], spare[2, at]
+                _share(counts, index, stripe, colour, _WEIGHTS[column])
 
 
-@kernel
-def _count(stripe: np.ndarray, blue: float, green: float, red: float, weight: float) -> None:
-    """Share the pixel among the eight bins around it, so that no bin's edge makes a jump."""
-    grey = (blue + green + red) / 3
-    level, above = _between(np.sqrt(grey / 255), BRIGHTNESS_BINS)
-    redness, redder = _between(_tint(red - green, grey), TINT_BINS)
-    yellowness, yellower = _between(_tint((red + green) / 2 - blue, grey), TINT_BINS)
+@borrowing_kernel
+def _share(
+    counts: np.ndarray, index: int, stripe: int, colour: tuple[float, float, float], weight: float
+) -> None:
+    """Share a pixel among the eight bins around it, so that no bin's edge makes a jump."""
+    level, above = _between(colour[0], BRIGHTNESS_BINS)
+    redness, redder = _between(colour[1], TINT_BINS)
+    yellowness, yellower = _between(colour[2], TINT_BINS)
     for i in range(2):
         for j in range(2):
             share = weight * (above if i else 1 - above) * (redder if j else 1 - redder)
-            stripe[level + i, redness + j, yellowness] += share * (1 - yellower)
-            stripe[level + i, redness + j, yellowness + 1] += share * yellower
+            plane = stripe * BRIGHTNESS_BINS + level + i
+            slot = (plane * TINT_BINS + redness + j) * TINT_BINS + yellowness
+            counts[index, slot] += share * (1 - yellower)
+            counts[index, slot + 1] += share * yellower
 
 
 @kernel

@@ -38,8 +38,9 @@ class Appearance:
 def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Each row at length 1, or zeros if it has no direction."""
     with np.errstate(all="ignore"):
-        units = rows / np.linalg.norm(rows, axis=1, keepdims=True)
-    units[~np.isfinite(units).all(axis=1)] = 0
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+        units = rows / lengths[:, None]
+    units[~((lengths > 0) & (lengths < np.inf))] = 0
     return units.astype(np.float32, copy=False)
 
 
@@ -54,7 +55,7 @@ def open_appearance(
         scaling: The pixel values that a network not made by `rat` takes; a key of `SCALINGS`.
     """
     if source == "colour":
-        return _warmed_up(_colour, is_generic=True)
+        return _warmed_up(colour_histograms, is_generic=True)
     if not Path(source).is_file():
         raise InputError(
             f"appearance must be colour, none or an ONNX file, and there is no file {str(source)!r}"
@@ -76,10 +77,6 @@ class _IdentityBranch(UeanetDetector):
     @property
     def fallback(self) -> str | None:
         return self.backend.fallback
-
-
-def _colour(pixels: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    return colour_histograms(pixels, boxes)  # a function pickles by name, and a kernel does not
 
 
 def _warmed_up(
