@@ -10,6 +10,7 @@ as they do from a slow detector, and the node counts how many it has used.
 import argparse
 import os
 import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from multiprocessing import get_context
@@ -38,12 +39,10 @@ LAG = 9  # frames by which slow detections follow their image
 CAMERA = Camera([[1280, 0, 640], [0, 1280, 360], [0, 0, 1]], HD, distortion=[-0.1, 0.01, 0, 0, 0])
 MOUNTING = ("camera.height:=10.0", "camera.pitch:=0.7", "camera_motion:=false")
 PROFILE = Path(__file__).parent.parent / "config" / "large_images.xml"
+DDS_NAME = "FASTRTPS" if os.environ.get("ROS_DISTRO") in ("humble", "jazzy") else "FASTDDS"
 CAMERA_SETUPS = {
     "Fast DDS's defaults": {},
-    f"With `{PROFILE.name}`": {
-        f"{prefix}_DEFAULT_PROFILES_FILE": str(PROFILE.resolve())
-        for prefix in ("FASTDDS", "FASTRTPS")
-    },
+    f"With `{PROFILE.name}`": {f"{DDS_NAME}_DEFAULT_PROFILES_FILE": str(PROFILE.resolve())},
 }
 
 
@@ -69,12 +68,9 @@ USES = {
 class Feed:
     """Shows a node a crowd that fills the view of a panning camera."""
 
-    def __init__(
-        self, probe: NodeProbe, use: Use, count: int, frames: int, size: tuple[int, int] = HD
-    ) -> None:
-        stream = crowd(count, frames)
-        scale = np.tile(size / stream[0][0].max(), 2)
-        self._messages = messages_of([(scale * boxes, *rest) for boxes, *rest in stream])
+    def __init__(self, probe: NodeProbe, use: Use, size: tuple[int, int] = HD) -> None:
+        self._messages: list[bytes] = []
+        self._size, self._start = size, 0.0
         texture = np.random.default_rng(0).integers(0, 255, (72, 128, 3), np.uint8)
         self._scenery, self._width = np.tile(cv2.resize(texture, size), (1, 2, 1)), size[0]
         self._probe, self._use, self._frame = probe, use, 0
@@ -84,6 +80,12 @@ class Feed:
         if topic := use.output:
             kind = OUTPUTS[topic][0]
             probe.node.create_subscription(kind, topic, self._outputs.append, 10, raw=True)
+
+    def begin(self, count: int, frames: int) -> None:
+        """Go on to a new crowd, long after the last one."""
+        stream, self._frame, self._start = crowd(count, frames), 0, self._start + 1000
+        scale = np.tile(self._size / stream[0][0].max(), 2)
+        self._messages = messages_of([(scale * b, s, self._start + t) for b, s, t in stream])
 
     def cpu_per_frame(self) -> float:
         """In milliseconds, over the next `TURN` frames."""
@@ -118,15 +120,18 @@ class Feed:
         self._images.publish(write_image(header, view, self._use.encoding))
 
 
-def costs(uses: dict[str, Use], count: int, turns: int) -> dict[str, float]:
+def costs(uses: dict[str, Use], counts: list[int], turns: int) -> Iterator[dict[str, float]]:
+    """Each use's CPU time a frame, for each number of boxes."""
     with ExitStack() as stack:
-        jobs = {}
+        feeds = {}
         for name, use in uses.items():
-            probe = NodeProbe(use.command)
-            jobs[name] = Feed(probe, use, count, TURN * (turns + 1)).cpu_per_frame
+            feeds[name] = Feed(probe := NodeProbe(use.command), use)
             stack.enter_context(probe)
-            jobs[name]()  # tracks are confirmed, and libraries loaded
-        return in_turns(jobs, turns)
+        for count in counts:
+            for feed in feeds.values():
+                feed.begin(count, TURN * (turns + 1))
+                feed.cpu_per_frame()  # tracks are confirmed, and libraries loaded
+            yield in_turns({name: feed.cpu_per_frame for name, feed in feeds.items()}, turns)
 
 
 def slow_detections(seconds: float, environment: dict[str, str]) -> list[str]:
@@ -135,7 +140,8 @@ def slow_detections(seconds: float, environment: dict[str, str]) -> list[str]:
     start_ros()
     use, frames = Use(tracker(), encoding="bgr8"), round(seconds * RATE)
     probe = NodeProbe(use.command)
-    feed = Feed(probe, use, BOXES, frames, FULL_HD)
+    feed = Feed(probe, use, FULL_HD)
+    feed.begin(BOXES, frames)
     with probe:
         before = probe.cpu_seconds()
         feed.run_behind()
@@ -151,12 +157,12 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="words in the rows' titles")
     parser.add_argument("--boxes", type=int, nargs="+", default=[BOXES, 10 * BOXES])
     parser.add_argument("--turns", type=int, default=3, help=f"of {TURN} frames")
-    parser.add_argument("--seconds", type=float, default=10, help="of the 1080p images")
+    parser.add_argument("--seconds", type=float, default=8, help="of the 1080p images")
     args = parser.parse_args()
     start_ros()
     if uses := {name: use for name, use in USES.items() if any(w in name for w in args.only)}:
         titles = ["The node's CPU ms a frame", *(f"{count} boxes" for count in args.boxes)]
-        growth(titles, *(costs(uses, count, args.turns) for count in args.boxes))
+        growth(titles, *costs(uses, args.boxes, args.turns))
     if any(word in "1080p" for word in args.only):
         title = f"1080p at 30 Hz, detections {1000 * LAG / RATE:.0f} ms behind"
         heading(title, "Images used", "CPU ms a frame", "Memory (MB)")

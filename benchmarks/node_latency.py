@@ -70,7 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("peers", type=Path, help="the peers' virtual environment")
     parser.add_argument("--boxes", type=int, nargs="+", default=[30, 200])
-    parser.add_argument("--turns", type=int, default=10, help=f"of {TURN} frames at each pace")
+    parser.add_argument("--turns", type=int, default=8, help=f"of {TURN} frames at each pace")
     args = parser.parse_args()
     start_ros()
     (packages,) = args.peers.glob("lib/*/site-packages")
