@@ -58,7 +58,7 @@ def link(
             part = slice(start, start + BATCH)
             logits[part] += features(recording, chains, motion, tails[part], heads[part]) @ weights
         rows, columns, count = *_ranks(tails, heads), len(tails)
-        chosen = assign(rows, columns, logits, rows.max(initial=-1) + 1, count)
+        chosen = assign(rows, columns, logits.astype(float), rows.max(initial=-1) + 1, count)
         chosen = chosen[chosen != NONE]
         ends, odds = (tails[chosen], heads[chosen]), _against_rivals(rows, columns, logits, chosen)
         start_times, end_times = recording.times[recording.detections["frame"][np.array(ends)]]
