@@ -11,7 +11,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-from stress_nodes import camera_node, fusion_faults, fusion_load
 from stress_offline import long_recordings
 from stress_writers import dying_writers
 from tables import Findings, figure, heading, row
@@ -57,6 +56,13 @@ def pile_up(scale: float) -> Findings:
         yield f"5,000 boxes on one spot, `{preset}`", f"slowest frame {figure(1000 * slowest)} ms"
 
 
+def live_nodes(scale: float) -> Findings:
+    import stress_nodes  # here, so that ROS is no part of the other checks' memory
+
+    for check in (stress_nodes.camera_node, stress_nodes.fusion_load, stress_nodes.fusion_faults):
+        yield from check(scale)
+
+
 def fuzzing(scale: float) -> Findings:
     seconds = max(round(60 * scale), 1)
     for target in ("message", "image", "geometry", "mcap", "text"):
@@ -68,8 +74,8 @@ def fuzzing(scale: float) -> Findings:
 
 
 def main() -> None:
-    library, nodes = (long_run, pile_up, long_recordings), (camera_node, fusion_load, fusion_faults)
-    checks = {each.__name__: each for each in (*library, *nodes, dying_writers, fuzzing)}
+    every = long_run, pile_up, long_recordings, live_nodes, dying_writers, fuzzing
+    checks = {each.__name__: each for each in every}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="+", choices=checks, default=list(checks))
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies each check's length")
