@@ -23,7 +23,7 @@ UEANET = ("ueanet",)
 PRESETS = LEARNED + STAGED + UEANET
 
 
-_STRICTER = "Raising it gives fewer id switches and more fragmented tracks."
+_STRICTER = "Raising it gives fewer wrong matches and more broken tracks."
 
 
 class Setting(NamedTuple):
@@ -135,20 +135,20 @@ class Settings:
     )
     association_confidence: float = _declare(
         0.4,
-        "The association branch matches a pair only above this confidence. " + _STRICTER,
+        "The network matches a pair by appearance only above this confidence. " + _STRICTER,
         presets=UEANET,
         search=(0.1, 0.8),
     )
     rescue_overlap: float = _declare(
         0.5,
-        "What the association branch leaves is matched above this overlap. "
+        "Boxes that appearance did not match are matched above this overlap. "
         "At 1, embeddings alone decide, as in the paper.",
         presets=UEANET,
         search=(0.1, 0.8),
     )
     high_score: float = _declare(
         0.6,
-        "Detections from this score up are matched first. Raising it trusts fewer of them.",
+        "Detections from this score up are strong, and are matched first.",
         presets=STAGED,
         search=(0.2, 0.8),
     )
@@ -166,20 +166,19 @@ class Settings:
     )
     min_affinity: float = _declare(
         0.1,
-        "The lowest IoU times score in ByteTrack's first stage. " + _STRICTER,
+        "The lowest IoU times score at which a strong detection matches. " + _STRICTER,
         presets=_named(["bytetrack"]),
         search=(0.05, 0.5),
     )
     min_iou: float = _declare(
         0.3,
-        "The lowest IoU in the other backbones' first stage. " + _STRICTER,
+        "The lowest IoU at which a strong detection matches. " + _STRICTER,
         presets=_named(["ocsort", "jde", "iou"]),
         search=(0.05, 0.5),
     )
     look_weight: float = _declare(
         0.0,
-        "The weight of embeddings against IoU in ByteTrack's two main stages. "
-        "Raising it trusts appearance more than position.",
+        "How much appearance counts against IoU in a match.",
         presets=_named(["bytetrack"]),
     )
     min_similarity: float = _declare(
@@ -189,26 +188,26 @@ class Settings:
     )
     ram_weight: float = _declare(
         0.2,
-        "The weight of aligned features in the first stage: RATracker's alpha. 0 leaves them out.",
+        "How much the RAM counts in the first round of matching (RATracker's alpha); 0 for none.",
         presets=_named(BACKBONES, RAM_RULES),
         search=(0.0, 0.6),
     )
     ram_later_weight: float = _declare(
         0.3,
-        "The weight of aligned features in the stages after the first. 0 leaves them out.",
+        "How much the RAM counts in the later rounds of matching; 0 for none.",
         presets=_named(["bytetrack", "ocsort", "jde"], RAM_RULES),
         search=(0.0, 0.6),
     )
     min_fused_affinity: float = _declare(
         0.2,
-        "The lowest affinity at which a stage with a RAM matches. If it is under ram_weight, "
+        "The lowest blend of IoU and the RAM's cosine that matches. If it is under ram_weight, "
         "boxes can match without overlapping.",
         presets=_named(BACKBONES, RAM_RULES),
         search=(0.1, 0.5),
     )
     spatial_share: float = _declare(
         0.5,
-        "The spatial rule's share of the aligned term; the rest is temporal. RATracker's lambda.",
+        "SRAM's share of STRAM's cosine; the rest is TRAM's (RATracker's lambda).",
         presets=_named(BACKBONES, ["stram"]),
         search=(0.0, 1.0),
     )
