@@ -19,8 +19,8 @@ FILL_SPREAD = 0.3  # box extents of expected error, at which a filled box's conf
 FILL_CONFIDENCE = 0.3  # under this, a gap is left open
 LEAST_AGREED = 0.5  # the share of a track's detections that both passes reported
 # A detector's errors last some frames, and pass for motion. So objects that hold their course are
-# smoothed for longer than is likeliest: by up to this many times.
-SMOOTHING = 3.0
+# smoothed for longer than is likeliest, and erratic ones for less: by these factors.
+SMOOTHING = (0.5, 3.0)
 SHAKE_ROUNDS, SHAKE_PRIOR = 2, 2.0  # the prior is a weight of boxes that show no shake
 
 
@@ -50,7 +50,8 @@ class Smoother:
             starts = np.unique(np.searchsorted(seen, sample.starts))
             columns = sample.times[seen], sample.states[seen], sample.weights[seen]
             self._constants = fit_time_constants(*columns, starts, self._period)
-            self._constants *= 1 if recording.in_metres else SMOOTHING ** (steadiness**2)
+            erratic, steady = (1, 1) if recording.in_metres else SMOOTHING
+            self._constants *= erratic * (steady / erratic) ** (steadiness**2)
             break
         for _ in range(0 if recording.in_metres else SHAKE_ROUNDS):
             self._measure_shake(batches(recording, numbers))
