@@ -28,14 +28,14 @@ USUAL_GAP, GAP_DOUBT = 0.5, 1.5
 
 # The log odds of a link are linear in `features`.
 WEIGHTS = {
-    "bias": -1.7,
+    "bias": -0.6,
     "shift": -1.3,
-    "turn": -1.0,
-    "growth": -1.2,
+    "turn": -1.8,
+    "growth": -0.9,
     "lasting_growth": -1.3,
     "log_area": -0.7,
     "gap": -0.2,
-    "passes": 3.0,
+    "passes": 2.5,
 }
 
 
