@@ -61,7 +61,9 @@ class DetectorNode(Node):
         self._detections = advertise(Detection2DArray, "detections", DEPTH)
         self._newest: tuple[str, bytes] | None = None  # topic, message
         self._images = ImageSubscription(self, self._receive, self._detect)
-        self.get_logger().info(f"Detecting in {self.resolve_topic_name('image')} with {model}")
+        self.get_logger().info(
+            f"Detecting in {self.resolve_topic_name('image')} with {self._detector}"
+        )
 
     def _receive(self, topic: str, data: bytes) -> None:
         self.diagnostics.count_arrival(time.monotonic())

@@ -199,15 +199,22 @@ def add_detector_options(parser: ArgumentParser) -> None:
     group.add_argument("--images", metavar="TOPIC", help="needed if a bag has several cameras")
 
 
-def detector_options(args: Namespace, results: str | None = None) -> DetectorOptions | None:
-    """The detector, if there is one. `results` is the benchmark whose format will be written."""
-    if not args.detector:
-        if args.detector_scaling or args.images:
-            raise InputError("--detector-scaling and --images need a --detector")
-        return None
-    backend, classes = tracker_keywords(args).get("backend", "auto"), tuple(args.classes or ())
-    path = args.detector.expanduser().resolve()
-    return DetectorOptions(path, backend, args.detector_scaling, classes, args.images, results)
+def detector_options(args: Namespace, results: str | None = None) -> dict[str, Any]:
+    """The fields of `ReadOptions` for a detector. `results` names the format to be written."""
+    if args.detector_scaling and not args.detector:
+        raise InputError("--detector-scaling needs a --detector")
+    fields: dict[str, Any] = {"images": args.images}
+    if args.detector:
+        path, backend = args.detector.expanduser().resolve(), tracker_keywords(args).get("backend")
+        fields["detector"] = DetectorOptions(
+            path, backend or "auto", args.detector_scaling, results
+        )
+    return fields
+
+
+def kept_classes(args: Namespace) -> tuple[str, ...]:
+    """The classes to keep, which commas may separate as in a launch argument."""
+    return tuple(filter(None, map(str.strip, ",".join(args.classes or ()).split(","))))
 
 
 def add_sensor_options(parser: ArgumentParser) -> None:

@@ -43,7 +43,8 @@ def run(args: Namespace) -> int:
     if args.results and args.detector:
         raise InputError("RESULTS are drawn as they are; leave out them or --detector")
     needs = {"with_detections": not args.results, "with_truth": not args.no_errors}
-    found = options.sources(args, detector=options.detector_options(args), **needs)
+    kept = options.kept_classes(args) if args.detector else ()
+    found = options.sources(args, classes=kept, **options.detector_options(args), **needs)
     sources = [source for source in found if args.sequence in (None, source.name)]
     if not sources:
         names = ", ".join(source.name for source in found)

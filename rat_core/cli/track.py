@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--format", choices=_FORMATS, help="results format (default: the data's)")
     options.add_offline_option(parser)
     options.add_interpolation_option(parser)
-    options.add_classes_option(parser, "keep only these of the detector's classes")
+    options.add_classes_option(parser, "keep only the detections of these classes")
     options.add_detector_options(parser)
     options.add_data_options(parser)
     options.add_sensor_options(parser)
@@ -48,11 +48,9 @@ def run(args: Namespace) -> int:
     from rat_core.evaluation.running import tracking_jobs
     from rat_core.tracking.offline.labels import NOTE
 
-    if args.classes and not args.detector:
-        raise InputError("--classes chooses among the classes of a --detector")
     benchmark = _FORMATS.get(args.format, args.benchmark)
-    detector = options.detector_options(args, benchmark)
-    sources = options.sources(args, with_truth=False, detector=detector)
+    reading = options.detector_options(args, benchmark)
+    sources = options.sources(args, with_truth=False, classes=options.kept_classes(args), **reading)
     if args.output.is_file():
         raise InputError(f"{args.output} is a file; -o takes a folder")
     setup = options.tracker_setup(args, in_metres=sources[0].in_metres)

@@ -108,8 +108,10 @@ def _find_bags(path: Path, options: ReadOptions) -> list[Source]:
 def _read_bag(path: Path, options: ReadOptions) -> Sequence:
     from rat_core.formats.bags.sequence import open_bag, open_camera  # compiles the message parser
 
-    if options.detector:
-        sequence = open_camera(path, options.detector.images)
+    if options.images and options.with_detections:
+        raise InputError("--images chooses the camera for a --detector, or for its results")
+    if options.detector or options.images:
+        sequence = open_camera(path, options.images)
     else:
         sequence = open_bag(path, options.detections, with_detections=options.with_detections)
     if options.fps:

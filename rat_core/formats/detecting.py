@@ -29,16 +29,16 @@ def with_detector(sequence: Sequence, chosen: DetectorOptions, options: ReadOpti
         raise InputError(f"{sequence.name}: --detector needs images, and there are none")
     detector = open_detector(chosen.path, chosen.backend, chosen.scaling)
     usual = _BENCHMARK_CLASSES.get(chosen.results or sequence.benchmark, {})
-    if chosen.classes:
-        names = {n: usual.get(n.lower(), n) for n in chosen_classes(detector, chosen.classes)}
+    notes = [f"{chosen.path.name} is read as {detector}"]
+    if options.classes:
+        names = {n: usual.get(n.lower(), n) for n in chosen_classes(detector, options.classes)}
     else:
         names = {n: usual[n.lower()] for n in detector.classes if n.lower() in usual}
         if 0 < len(names) < len(detector.classes):
-            _log.warning(
-                "%s: tracking only %s, for the benchmark's format; --classes chooses others",
-                sequence.name,
-                ", ".join(names),
-            )
+            notes.append(f"the benchmark keeps only {', '.join(names)}, unless given --classes")
+        elif usual and not names and len(detector.classes) != 1:
+            notes.append("every class is kept, as none has the benchmark's name; try --classes")
+    _log.warning("%s: %s", sequence.name, "; ".join(notes))
     detect = partial(_detect, detector, options.min_score, names, options.label)
     return replace(sequence, detections=None, detector=detect)
 

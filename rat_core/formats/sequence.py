@@ -141,6 +141,15 @@ class Sequence:
         """Without the detections that score under `lowest`."""
         return self.with_detections(lambda table: table[table.scores >= lowest])
 
+    def of_classes(self, names: tuple[str, ...]) -> Sequence:
+        """Only the detections of these classes, in any letter case. Some must have one."""
+        wanted = [name.lower() for name in names]
+        present = sorted({name for table in self.detection_tables for name in table.labels})
+        if present and not set(wanted) & set(present):
+            found = ", ".join(name or "unnamed" for name in present)
+            raise InputError(f"{self.name} has no {' or '.join(names)}; its classes are {found}")
+        return self.with_detections(lambda t: t[np.isin(np.char.lower(t.classes), wanted)])
+
     def every(self, step: int) -> Sequence:
         """Only the first frame and every `step`th after it."""
         return self._select(np.arange(0, self.length, step))

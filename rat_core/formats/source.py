@@ -25,8 +25,6 @@ class DetectorOptions:
     path: Path  # an ONNX file
     backend: str = "auto"
     scaling: str | None = None  # of the pixels, if not that of the detector's family
-    classes: tuple[str, ...] = ()  # the only ones to keep
-    images: str | None = None  # a bag's topic
     results: str | None = None  # the benchmark whose format is written, if not the sequence's
 
     @property
@@ -45,6 +43,8 @@ class ReadOptions:
     fps: float | None = None  # Hz; replaces the data's own rate
     half: bool = False  # only the second half
     min_score: float | None = None
+    classes: tuple[str, ...] = ()  # the only ones to keep
+    images: str | None = None  # the topic of a bag whose frames are its images
     label: str | None = None  # the class of detections that name none
     benchmark: str | None = None
     lidar: str | None = None  # KITTI's 3D detections: a name under det3d/, a folder or a file
@@ -65,6 +65,8 @@ class ReadOptions:
             raise InputError(f"--distance must be a positive number, not {self.distance}")
         if self.detector and self.detections:
             raise InputError("--detector and --detections both give boxes; leave one out")
+        if self.detector and not 0 <= (self.min_score or 0) <= 1:
+            raise InputError(f"a detector's scores run from 0 to 1, and never to {self.min_score}")
         if self.fuse and not self.lidar:
             raise InputError("--fuse adds KITTI's camera to its lidar; name that with --lidar")
 
@@ -103,6 +105,8 @@ class Source:
             sequence = with_detector(sequence, options.detector, options)
         if label := options.label:
             sequence = sequence.with_detections(lambda table: table.labelled(label))
+        if options.classes and not options.detector:
+            sequence = sequence.of_classes(options.classes)
         if options.min_score is not None:
             sequence = sequence.min_score(options.min_score)
         return sequence.second_half() if options.half else sequence

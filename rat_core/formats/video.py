@@ -28,7 +28,9 @@ READABLE_VIDEO_SUFFIXES = (
     ".h264", ".h265", ".hevc", ".mjpeg",
 )  # fmt: skip
 _STAMP_ROUNDING = 1.5e-3  # s; Matroska stores whole milliseconds
-_LONGEST_TAIL = 0.25  # s by which the sound, and so the stated length, may outlast the frames
+_MOST_FAILURES = 1000  # in a row; OpenCV fails alike on a damaged frame and at the end
+_COUNTED = (".avi", ".mp4", ".mov", ".m4v")  # other headers give a duration, sound included
+_LONGEST_TAIL = 0.25  # s by which that may outlast the frames
 
 _log = logging.getLogger(__name__)
 
@@ -65,7 +67,7 @@ def _read_selected(
 
 
 def video_reader(path: Path) -> ImageReader:
-    """A reader of a video's frames. Past the last that can be read, it warns and gives None."""
+    """A reader of a video's frames. For those that cannot be decoded, it warns and gives None."""
     return partial(_read_video, path)
 
 
@@ -100,40 +102,72 @@ def read_pictures(
 
 
 def video_stamps(path: Path, rate: float | None = None) -> NDArray[np.float64]:
-    """The time of each of a video's frames in seconds, found without decoding them.
+    """The time of each of a video's frames in seconds.
 
     Args:
         path: The video. If it is shorter than its header says, there is a warning.
         rate: Frames per second, to use in place of the video's own timing.
     """
+    stamps, stated = _scan(path)
+    if stated:
+        _log.warning(
+            "%s ends early or is damaged: it has %d of %d frames", path, len(stamps), stated
+        )
+    return np.arange(len(stamps)) / rate if rate else stamps
+
+
+def _scan(path: Path) -> tuple[NDArray[np.float64], int]:
+    """The frames' times, found without decoding; and the header's count if some are missing."""
     import cv2
 
     with _opened(path) as capture:
-        own_rate, stated = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        rate, stated = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
         capture.set(cv2.CAP_PROP_FORMAT, -1)  # packets, in the order of decoding
-        packets = [capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 for _ in iter(capture.grab, False)]
-    stamps = np.sort([stamp for stamp in packets if stamp >= 0])  # a trimmed video hides the rest
-    if not len(stamps) or not own_rate > 0:
+        packets = list(_grabs(capture))
+    stamps = np.sort([stamp for stamp, _ in packets if stamp >= 0])  # a trim hides the others
+    if not len(stamps) or not rate > 0:
         raise InputError(f"{path} holds no frames")
-    steady = np.arange(len(stamps)) / own_rate
+    steady = np.arange(len(stamps)) / rate
+    lost = sum(failures for _, failures in packets)
+    if lost and round(stamps[-1] * rate) + 1 == len(stamps) + lost:  # keep the frames' numbers
+        stamps = steady = np.arange(len(stamps) + lost) / rate
     has_times = (np.diff(stamps) > 0).all()  # a bare stream has none
     if not has_times or np.abs(stamps - steady).max() < _STAMP_ROUNDING:
         stamps = steady
-    if len(packets) < stated and (stated - 1) / own_rate - stamps[-1] > _LONGEST_TAIL:
-        _log.warning("%s ends early, after %d of %d frames", path, len(stamps), stated)
-    return np.arange(len(stamps)) / rate if rate else stamps
+    allowed = 0.5 / rate if path.suffix.lower() in _COUNTED else _LONGEST_TAIL
+    is_short = len(packets) < stated and (stated - 1) / rate - stamps[-1] > allowed
+    return stamps, int(stated) * (is_short or 0 < lost <= stated - len(stamps))
 
 
 def _read_video(path: Path, indices: Iterable[int]) -> Iterator[Image | None]:
     with _opened(path) as capture:
-        position, has_ended = 0, False
+        positions, position, has_warned = _decode(capture, _scan(path)[0]), -1.0, False
         for index in indices:
-            while position <= index and not has_ended:  # seeking is not frame-exact everywhere
-                has_ended = not capture.grab()
-                position += not has_ended
-                if has_ended:
-                    _log.warning("%s ends early: only %d frames can be read", path, position)
-            yield None if has_ended else capture.retrieve()[1]
+            while position < index:  # seeking is not frame-exact in every container
+                position = next(positions, np.inf)
+            if position != index and not has_warned:
+                cause = "ends early, at" if position == np.inf else "is damaged from"
+                _log.warning("%s %s frame %d; it is used where it can be", path, cause, index + 1)
+                has_warned = True
+            yield capture.retrieve()[1] if position == index else None
+
+
+def _decode(capture: Any, stamps: NDArray[np.float64]) -> Iterator[int]:
+    """Decode frame after frame, and give each one's index. Its time shows if any were lost."""
+    position, start = -1, None
+    for stamp, _ in _grabs(capture):
+        start = stamp - stamps[0] if start is None else start
+        by_time = int(np.searchsorted(stamps, stamp - start - _STAMP_ROUNDING))
+        position = max(position + 1, by_time)
+        yield position
+
+
+def _grabs(capture: Any) -> Iterator[tuple[float, int]]:
+    """Step through a video. Gives each frame's time, and how many damaged ones came before it."""
+    import cv2
+
+    while (failures := next((n for n in range(_MOST_FAILURES) if capture.grab()), None)) is not None:
+        yield capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, failures
 
 
 @contextmanager

@@ -14,6 +14,8 @@ from rat_core.vision.detection.detected import Detected, Detector
 from rat_core.vision.detection.exported import ExportedDetector
 from rat_core.vision.detection.ueanet import UeanetDetector
 
+_UNNAMED = "numbers; to name them, list them one a line in yolo.names beside yolo.onnx"
+
 
 def open_detector(path: Path | str, backend: str = "auto", scaling: str | None = None) -> Detector:
     """Open an export of YOLO, YOLOX, DETR or RT-DETR, or a file from `rat train ueanet`.
@@ -41,7 +43,7 @@ def chosen_classes(detector: Detector, wanted: Iterable[str]) -> list[str]:
         elif text.isdecimal() and (not names or int(text) < len(names)):
             chosen.append(names[int(text)] if names else str(int(text)))
         else:
-            known = ", ".join(dict.fromkeys(names)) or "numbers, as its file names none"
+            known = ", ".join(dict.fromkeys(names)) or _UNNAMED
             raise InputError(f"the detector has no class {text!r}; its classes are {known}")
     return chosen
 

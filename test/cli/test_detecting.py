@@ -1,6 +1,8 @@
 """From a video, pictures or a bag, and a detector, to tracks."""
 
 import csv
+import re
+import shutil
 
 import numpy as np
 import pytest
@@ -45,7 +47,7 @@ def assert_walk(folder, frames=40):
         assert box == pytest.approx(BOXES[index], abs=5)
 
 
-@pytest.mark.parametrize("options", [[], ["--offline"], ["--classes", "Person"]])
+@pytest.mark.parametrize("options", [[], ["--offline"], ["--classes", "Person,car"]])
 def test_a_video_is_tracked_in_one_command(rat, video, detector, tmp_path, options):
     ran = rat("track", video, "--detector", detector, "-o", tmp_path / "out", *options)
     assert ran.code == 0 and "40 frames, 1 tracks, 12.5 Hz" in ran.out
@@ -92,6 +94,9 @@ def test_a_bag_of_images_alone_is_tracked_and_drawn(rat, video, detector, tmp_pa
     assert "choose with --images" in rat("track", *command, tmp_path / "out").err
     assert rat("track", *command, tmp_path / "out", "--images", "/front/compressed").code == 0
     assert_walk(tmp_path / "out")
+    drawing = "render", tmp_path / "bag", tmp_path / "out", "-o", tmp_path / "seen.avi"
+    assert rat(*drawing, "--images", "/front/compressed").code == 0
+    assert "--detector" in rat("replay", tmp_path / "bag", "-o", tmp_path / "tracked").err
     ran = rat("track", *command, tmp_path / "out", "--images", "/rear/compressed")
     assert "there are no detections" in ran.out
 
@@ -114,6 +119,45 @@ def test_a_video_that_ends_early_is_named_and_kept(rat, video, detector, tmp_pat
     assert len((tmp_path / "out" / f"{video.stem}.csv").read_text().splitlines()) in range(16, 28)
 
 
+def test_frames_after_damage_keep_their_numbers(rat, detector, red_patch, tmp_path, caplog):
+    write_video(video := tmp_path / "walk.mp4", map(red_patch, BOXES), 12.5)
+    data = bytearray(video.read_bytes())
+    starts = [found.start() for found in re.finditer(b"\0\0\1\xb6", data)]  # of MPEG-4's frames
+    data[starts[10] : starts[12]] = bytes(starts[12] - starts[10])
+    video.write_bytes(data)
+    assert rat("track", video, "--detector", detector, "-o", tmp_path / "out").code == 0
+    assert f"{video} is damaged from frame 11" in caplog.text
+    assert_walk(tmp_path / "out")
+
+
+def test_results_beside_a_video_replace_no_file_of_the_users(rat, video, detector, tmp_path):
+    command = "track", video, "--detector", detector, "-o", tmp_path
+    assert rat(*command).code == rat(*command, "--force").code == 0
+    shutil.copy(video.with_suffix(".csv"), video.with_suffix(".gt.csv"))
+    assert (
+        rat("evaluate", video, video.with_suffix(".csv"), "--json").json["combined"]["HOTA"] == 100
+    )
+    video.with_suffix(".csv").write_text("frame,x1,y1,x2,y2\n")
+    assert rat(*command).code == 2 and video.with_suffix(".csv").stat().st_size == 18
+
+
+def test_a_video_among_pictures_does_not_hide_them(video, pictures):
+    shutil.copy(video, pictures / "preview.avi")
+    assert [each.name for each in open_sequences(pictures)] == ["preview", "walk"]
+
+
+def test_recorded_detections_can_be_kept_by_class(rat, tmp_path):
+    rows = (
+        f"{frame},{x},0,{x + 40},80,{name}\n"
+        for frame in range(1, 9)
+        for x, name in ((0, "Car"), (200, 0))
+    )
+    (tmp_path / "a.csv").write_text("frame,x1,y1,x2,y2,class\n" + "".join(rows))
+    command = "track", tmp_path / "a.csv", "--fps", 10, "-o", tmp_path / "out", "--classes"
+    assert "1 tracks" in rat(*command, "car").out and "2 tracks" in rat(*command, "0,car").out
+    assert "its classes are 0, car" in rat(*command, "person").err
+
+
 def test_a_video_that_cannot_be_opened_stops_no_other(rat, video, detector, tmp_path):
     (tmp_path / "broken.mp4").write_bytes(b"not a video")
     ran = rat("track", tmp_path, "--detector", detector, "-o", tmp_path / "out")
@@ -122,9 +166,9 @@ def test_a_video_that_cannot_be_opened_stops_no_other(rat, video, detector, tmp_
 
 
 def test_a_benchmarks_format_gets_its_own_classes(rat, video, detector, red_finder, tmp_path):
-    command = "track", video, "-o", tmp_path, "--format"
+    command = "track", video, "-o", tmp_path / "out", "--format"
     assert rat(*command, "kitti", "--detector", detector).code == 0
-    assert " Pedestrian " in (tmp_path / f"{video.stem}.txt").read_text()
+    assert " Pedestrian " in (tmp_path / "out" / f"{video.stem}.txt").read_text()
     cars = red_finder("yolov8", metadata={"names": "['person', 'dog', 'car']"})
     assert "0 tracks" in rat(*command, "mot", "--detector", cars).out
     assert "1 tracks" in rat(*command, "mot", "--detector", cars, "--classes", "car").out
@@ -146,7 +190,7 @@ def test_a_ueanets_embeddings_reach_the_tracker(ueanet_model, pictures):
     [
         ([], "give a --detector"),
         (["--detector", "absent.onnx"], "absent.onnx"),
-        (["--classes", "car"], "classes of a --detector"),
+        (["--detector", "{}", "--min-score", "25"], "from 0 to 1"),
         (["--detector", "{}", "--classes", "cow"], "its classes are car, dog, person"),
         (["--detector", "{}", "--detections", "x.csv"], "leave one out"),
     ],

@@ -18,4 +18,4 @@ def test_chosen_frames_come_back(tmp_path, suffix, caplog):
         [0, 80, 180], abs=5
     )
     assert list(video_reader(path)([10, 11])) == [None, None]
-    assert caplog.messages == [f"{path} ends early: only 10 frames can be read"]
+    assert caplog.messages == [f"{path} ends early, at frame 11; it is used where it can be"]

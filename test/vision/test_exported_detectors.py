@@ -87,12 +87,13 @@ def test_weights_in_a_second_file_are_found(red_finder, red_patch):
     assert len(open_detector(path).detect(red_patch(BOX)).boxes) == 1
 
 
-def constant_graph(path, takes, *gives):
+def constant_graph(path, takes, *gives, value=0.0):
     outputs = ", ".join(f"float{list(shape)} y{n}" for n, shape in enumerate(gives))
     body = "\n".join(
-        f"s{n} = Constant <value_ints = {list(shape)}> ()\n y{n} = ConstantOfShape(s{n})"
+        f"s{n} = Constant <value_ints = {list(shape)}> ()\n y{n} = Expand(value, s{n})"
         for n, shape in enumerate(gives)
     )
+    body = f"value = Constant <value_float = {value}> ()\n{body}"
     text = f'<ir_version: 9, opset_import: ["" : 18]> g (float{takes} x) => ({outputs}) {{{body}}}'
     onnx.save(onnx.parser.parse_model(text), path)
     return path
@@ -115,6 +116,25 @@ def test_an_unknown_layout_is_refused_with_both_shapes(tmp_path, takes, gives):
         open_detector(constant_graph(tmp_path / "m.onnx", takes, *gives))
     for part in (tuple(takes), *gives, "(1, 4 + classes, anchors)"):
         assert str(part) in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("shape", "value", "cause"),
+    [
+        ((1, 56, 84), 30.0, "not a known layout"),  # keypoints where scores should be
+        ((1, 20, 84), 0.5, "not a known layout"),  # boxes in fractions
+        ((1, 84, 85), "nan", "gives NaN"),
+    ],
+)
+def test_a_known_shape_with_other_values_is_refused(tmp_path, shape, value, cause):
+    with pytest.raises(InputError, match=cause):
+        open_detector(constant_graph(tmp_path / "m.onnx", [1, 3, 64, 64], shape, value=value))
+
+
+def test_a_transposed_yolov8_is_not_taken_for_yolox(tmp_path):
+    for columns, family in ((84, "YOLOv8"), (85, "YOLOX")):
+        graph = constant_graph(tmp_path / "m.onnx", [1, 3, 640, 640], (1, 8400, columns))
+        assert open_detector(graph).layout.family == family
 
 
 def test_eighty_unnamed_classes_are_cocos(tmp_path):

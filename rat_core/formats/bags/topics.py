@@ -52,6 +52,13 @@ def track_topics(bag: BagReader) -> list[str]:
 
 def choose_detections(bag: BagReader, wanted: str | None = None) -> str:
     """The topic named `wanted`, or else the only one that may come from a detector."""
+    if (
+        wanted is None
+        and image_topics(bag)
+        and not (bag.topics_of(DETECTIONS_TYPE) or sensor_topics(bag))
+    ):
+        advice = "`rat track --detector` finds them in its images"
+        raise InputError(f"{bag.path} holds no {DETECTIONS_TYPE} detections; {advice}")
     if wanted is not None or not bag.topics_of(DETECTIONS_TYPE):
         return bag.find_topic(DETECTIONS_TYPE, wanted)
     return _only(bag, detection_topics(bag), "detection", "--detections")

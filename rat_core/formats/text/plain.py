@@ -44,6 +44,12 @@ def has_header(path: Path) -> bool:
     return bool(TextTable(path).preamble)
 
 
+def is_results(path: Path) -> bool:
+    """Whether the file begins as those of `results_text` do."""
+    with path.open("rb") as file:
+        return file.readline(100).startswith(b"frame,stamp,id,x1,y1,x2,y2,score,class")
+
+
 def read_results(path: Path, sequence: Sequence) -> BoxTable:
     """Read one sequence's tracks from CSV."""
     file = BoxFile(path)

@@ -27,6 +27,13 @@ def yolov8(classes: int, outputs: Sequence[np.ndarray], size: Size, min_score: f
     return _best_class(_corners(rows[:, :4]), rows[:, 4 : 4 + classes], min_score)
 
 
+def yolov8_rows(
+    classes: int, outputs: Sequence[np.ndarray], size: Size, min_score: float
+) -> Detected:
+    """The same, transposed."""
+    return yolov8(classes, [outputs[0].T], size, min_score)
+
+
 def yolov5(classes: int, outputs: Sequence[np.ndarray], size: Size, min_score: float) -> Detected:
     """A row for each anchor: centre, size, objectness, class scores, and then any mask."""
     rows = outputs[0][outputs[0][:, 4] > min_score]

@@ -1,6 +1,7 @@
 """What a detector's file says of itself, in its metadata or in the files that lie beside it."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ class Description:
 
     def numbers(self, key: str) -> list[int]:
         """A metadata entry such as "32" or "[640, 640]"."""
-        return [int(text) for text in self.metadata.get(key, "").strip("[]() ").split(",") if text]
+        return [int(text) for text in re.findall(r"(?<![.\d])\d+", self.metadata.get(key, ""))]
 
 
 def describe(model: ModelFile) -> Description:

@@ -20,6 +20,8 @@ USUAL_SIDE = 640  # px, for a graph that takes any size and names none
 _IMAGE_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 _OTHER_TYPES = {"tensor(int64)": np.int64, "tensor(int32)": np.int32, **_IMAGE_TYPES}
 _SIZES, _MASK = "orig_target_sizes", "pixel_mask"  # the inputs that may come beside the image
+_TASKS = ("detect", "segment", "pose")  # as Ultralytics calls them
+_NAN_STEP = 97  # a NaN spreads through a network, so a sample of its outputs shows one
 _COMPARED = 20  # detections whose scores a GPU must get right
 
 
@@ -33,6 +35,8 @@ class ExportedDetector:
         self._model, self._backend_name = model, backend
         self._image = self._image_input()
         description = describe(model)
+        if (task := description.metadata.get("task", "detect")) not in _TASKS:
+            raise InputError(f"{model.path} is for the task {task!r}, and gives no upright boxes")
         height, width = (_fixed(side) for side in self._image.shape[2:])
         usual = description.numbers("imgsz") or [USUAL_SIDE]
         self._canvas: Size | None = None
@@ -52,6 +56,10 @@ class ExportedDetector:
         self._used = [list(outputs).index(name) for name in layout.outputs]
         if not is_free:
             self._prepare(size)
+
+    def __str__(self) -> str:
+        names = ", ".join([*self.classes[:3], *["..."] * (len(self.classes) > 3)]) or "numbered"
+        return f"{self.layout.family} (classes {names}; usual lowest score {self.layout.min_score})"
 
     def detect(self, image: np.ndarray, min_score: float | None = None) -> Detected:
         """The detections that score more than `min_score`, with their classes' names."""
@@ -122,10 +130,14 @@ class ExportedDetector:
 
     def _run(self, inputs: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
         try:
-            return self.backend.run(inputs)
+            outputs = self.backend.run(inputs)
         except Exception as error:  # ONNX Runtime's errors share no other base class
             shapes = ", ".join(str(each.shape) for each in inputs)
             raise InputError(f"{self._model.path} fails on inputs of {shapes}: {error}") from error
+        # Decoding would find nothing, and a failed detector would pass for a clear view.
+        if any(np.isnan(np.ravel(each)[::_NAN_STEP]).any() for each in outputs):
+            raise InputError(f"{self._model.path} gives NaN; if it is in FP16, try FP32")
+        return outputs
 
     def _refusal(self, outputs: dict[str, Any]) -> InputError:
         takes = ", ".join(f"{each.name} {tuple(each.shape)} {each.type}" for each in self._ports)
@@ -151,7 +163,7 @@ def decoded(
     found = suppressed(found, layout.overlap) if layout.overlap else found
     boxes = placement.in_image(found.boxes, image_size)
     classes = [names[n] if 0 <= n < len(names) else str(n) for n in found.classes.tolist()]
-    found = Detected(boxes, found.scores.astype(float), np.array(classes, object))
+    found = Detected(boxes, found.scores.astype(float).round(7), np.array(classes, object))
     found = found.rows((boxes[:, 2:] > boxes[:, :2]).all(axis=1))  # not in the padding
     return found.rows(np.argsort(-found.scores, kind="stable"))
 

@@ -53,7 +53,8 @@ class Fitting:
         room = sorted((width, height)) if self.mode == "shortest" else (width, height)
         scale = min(self.size[0] / room[0], self.size[1] / room[1])
         if self.mode == "shortest":  # DETR rounds down, and one column more moves its scores
-            x, y = (max(int(side * scale + 1e-6), 1) for side in (width, height))
+            is_capped = scale < self.size[0] / room[0]
+            x, y = (max(int(side * scale + 0.5 * is_capped + 1e-6), 1) for side in (width, height))
             return Placement((x, y), (x, y), (0, 0))
         x, y = (max(round(side * scale), 1) for side in (width, height))
         wide, high = self.size

@@ -1,5 +1,6 @@
 """Telling the usual exports of detectors apart, by their outputs and their description."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,7 +10,7 @@ from rat_core.vision.crops import SCALINGS
 from rat_core.vision.detection import decoding
 from rat_core.vision.detection.decoding import Decoder, Size
 from rat_core.vision.detection.description import Description
-from rat_core.vision.detection.detected import MIN_SCORE
+from rat_core.vision.detection.detected import MIN_SCORE, Detected
 from rat_core.vision.detection.fitting import LONGEST_EDGE, Fitting
 
 EXPECTED = """\
@@ -21,7 +22,7 @@ EXPECTED = """\
 
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 _LARGEST_OFFSET = 32  # YOLOX's undecoded boxes stay below this, and boxes in pixels do not
-_COCO_LOGITS = 91  # the DETR family keeps COCO's unused numbers
+_COCO_CLASSES, _COCO_LOGITS = 80, 91  # the DETR family keeps COCO's unused numbers
 _DETR_EDGES = (800, LONGEST_EDGE)
 _YOLOV5_OVERLAP, _YOLOV8_OVERLAP = 0.45, 0.7  # IoU; each framework's own default
 # A softmax DETR gives high scores to doubtful boxes, and most of all when trained on COCO.
@@ -62,8 +63,6 @@ def recognise(
         is_free: Whether the graph takes other sizes too.
         description: What its file says.
     """
-    if description.metadata.get("task", "detect") not in ("detect", "segment", "pose"):
-        return None
     tables = {name: values for name, values in outputs.items() if values.ndim == 2}
     boxes = next((name for name in tables if tables[name].shape[1] == 4 and "box" in name), None)
     boxes = boxes or next((name for name in tables if tables[name].shape[1] == 4), None)
@@ -82,7 +81,7 @@ def recognise(
     extras = masks[0] if len(masks) == 1 else 0
     if keypoints := description.numbers("kpt_shape"):
         extras = int(np.prod(keypoints))
-    stride = (description.numbers("stride") or [32])[0] * is_free
+    stride = max(description.numbers("stride") or [32]) * is_free
     letterbox = Fitting("centre", size, stride)
     return _per_anchor(name, values, extras, letterbox, description) or _per_object(
         name, values, extras, letterbox, description
@@ -97,10 +96,13 @@ def _per_anchor(
     strides = {len(decoding.anchors(letterbox.size, each)): each for each in _STRIDES}
     classes = height - 4 - extras
     if classes > 0 and width >= height and (width in strides or (classes == named and width > 6)):
-        decode = partial(decoding.yolov8, classes)
-        return Layout("YOLOv8", letterbox, decode, (name,), classes, _YOLOV8_OVERLAP)
+        return _yolov8(name, values.T, classes, decoding.yolov8, letterbox)
+    if height in strides and width - 4 - extras == (named or _COCO_CLASSES):
+        return _yolov8(name, values, width - 4 - extras, decoding.yolov8_rows, letterbox)
     classes = width - 5 - extras
     if classes < 1 or not {height, height / 3} & set(strides):
+        return None
+    if not _are_fractions(values[:, 4 : 5 + classes]):
         return None
     decode = partial(decoding.yolov5, classes)
     # YOLOv5 has three anchors a cell. YOLOv6 has one, an objectness of 1, and YOLOv5's input.
@@ -112,6 +114,19 @@ def _per_anchor(
     return Layout("YOLOX", fitting, decode, (name,), classes, _YOLOV5_OVERLAP)
 
 
+def _yolov8(
+    name: str, rows: np.ndarray, classes: int, decode: Callable[..., Detected], letterbox: Fitting
+) -> Layout | None:
+    """None unless the rows hold boxes in pixels, and then scores."""
+    if not _are_fractions(rows[:, 4 : 4 + classes]) or 0 < rows[:, :4].max() < 2:
+        return None
+    return Layout("YOLOv8", letterbox, partial(decode, classes), (name,), classes, _YOLOV8_OVERLAP)
+
+
+def _are_fractions(values: np.ndarray) -> bool:
+    return bool(((values >= -1e-3) & (values <= 1.001)).all())
+
+
 def _per_object(
     name: str, values: np.ndarray, extras: int, letterbox: Fitting, description: Description
 ) -> Layout | None:
@@ -119,11 +134,11 @@ def _per_object(
     if (width := values.shape[1] - extras) < 5 or not (np.abs(values[:, 4]) <= 1).all():
         return None
     is_ranked = width == 6 and (values[:, 5] % 1 == 0).all()
-    in_fractions = values[:, :4].any() and ((values[:, :4] >= 0) & (values[:, :4] <= 1)).all()
+    in_fractions = values[:, :4].any() and _are_fractions(values[:, :4])
     stretch = Fitting("stretch", letterbox.size)
     if in_fractions and is_ranked:
         return Layout("RT-DETR", stretch, decoding.ranked_fractions, (name,))
-    if in_fractions and ((values[:, 4:] >= 0) & (values[:, 4:] <= 1)).all():
+    if in_fractions and _are_fractions(values[:, 4:]):
         return Layout("RT-DETR", stretch, decoding.query_scores, (name,), width - 4)
     return Layout("YOLO with NMS", letterbox, decoding.ranked, (name,)) if is_ranked else None
 

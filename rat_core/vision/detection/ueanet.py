@@ -64,6 +64,9 @@ class UeanetDetector:
         self.classes = [name for name in architecture["classes"] if name]
         self._classes = np.array([name or None for name in architecture["classes"]], object)
 
+    def __str__(self) -> str:
+        return "UEANet"
+
     def detect(self, image: np.ndarray, min_score: float | None = None) -> Detected:
         """The detections above `min_score`. Classes are the training data's names, or None."""
         found = self.maps(image).detections(MIN_SCORE if min_score is None else min_score)
