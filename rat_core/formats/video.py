@@ -166,7 +166,9 @@ def _grabs(capture: Any) -> Iterator[tuple[float, int]]:
     """Step through a video. Gives each frame's time, and how many damaged ones came before it."""
     import cv2
 
-    while (failures := next((n for n in range(_MOST_FAILURES) if capture.grab()), None)) is not None:
+    while (
+        failures := next((n for n in range(_MOST_FAILURES) if capture.grab()), None)
+    ) is not None:
         yield capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, failures
 
 

@@ -3,6 +3,7 @@ import pytest
 from rat_core import Tracker
 from rat_core.evaluation.running import track_sequence
 from rat_core.evaluation.scoring import score
+from rat_core.models.associator import Architecture
 from rat_core.runtime.model_file import open_model
 from rat_core.simulation.clips import simulate_clip
 from rat_core.simulation.labelled import as_sequence
@@ -56,5 +57,5 @@ def test_the_shipped_weights_come_from_the_default_recipe():
     from rat_core.tracking.learned.associator import DEFAULT_MODEL
 
     recipe = open_model(DEFAULT_MODEL).about["recipe"]
-    recipe["architecture"] = asdict(default_model.Architecture(**recipe["architecture"]))
+    recipe["architecture"] = asdict(Architecture(**recipe["architecture"]))
     assert recipe == {"data": "simulator", **asdict(default_model.Recipe())}

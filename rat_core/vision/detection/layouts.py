@@ -83,9 +83,14 @@ def recognise(
         extras = int(np.prod(keypoints))
     stride = max(description.numbers("stride") or [32]) * is_free
     letterbox = Fitting("centre", size, stride)
-    return _per_anchor(name, values, extras, letterbox, description) or _per_object(
-        name, values, extras, letterbox, description
-    )
+    layout = _per_anchor(name, values, extras, letterbox, description)
+    has_anchors = values.shape[1] in _strides_by_count(size)
+    return layout if layout or has_anchors else _per_object(name, values, extras, letterbox)
+
+
+def _strides_by_count(size: Size) -> dict[int, tuple[int, ...]]:
+    """The strides of YOLO's feature maps, by the number of cells that they give together."""
+    return {len(decoding.anchors(size, each)): each for each in _STRIDES}
 
 
 def _per_anchor(
@@ -93,7 +98,7 @@ def _per_anchor(
 ) -> Layout | None:
     """The YOLOs that leave suppression to the caller."""
     (height, width), named = values.shape, len(description.names)
-    strides = {len(decoding.anchors(letterbox.size, each)): each for each in _STRIDES}
+    strides = _strides_by_count(letterbox.size)
     classes = height - 4 - extras
     if classes > 0 and width >= height and (width in strides or (classes == named and width > 6)):
         return _yolov8(name, values.T, classes, decoding.yolov8, letterbox)
@@ -127,9 +132,7 @@ def _are_fractions(values: np.ndarray) -> bool:
     return bool(((values >= -1e-3) & (values <= 1.001)).all())
 
 
-def _per_object(
-    name: str, values: np.ndarray, extras: int, letterbox: Fitting, description: Description
-) -> Layout | None:
+def _per_object(name: str, values: np.ndarray, extras: int, letterbox: Fitting) -> Layout | None:
     """Ultralytics' exports that have a row for each object."""
     if (width := values.shape[1] - extras) < 5 or not (np.abs(values[:, 4]) <= 1).all():
         return None
