@@ -14,10 +14,8 @@ import rclpy
 from rclpy.logging import get_logger
 
 from rat_core.errors import InputError
-from rat_core.formats.messages import cdr
 from rat_tracker_ros.executor import MessageExecutor
 
-BLAS = "scipy.linalg.cython_blas"
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 LARGEST_REUSED = 32 * 2**20  # bytes, the most that glibc allows; a 4K image has 25 MB
 
@@ -32,7 +30,6 @@ def run(name: str, work: Callable[[], None]) -> bool:
     _on_signals(_interrupt)
     logging.getLogger("rat_core").addHandler(_ToRosLog(logging.WARNING))
     try:
-        _start_numba()
         rclpy.init()
         work()
         return rclpy.ok()
@@ -69,17 +66,6 @@ def serve(node: Any) -> None:
                     node.get_logger().error(traceback.format_exc(), throttle_duration_sec=60)
     finally:
         node.destroy_node()
-
-
-def _start_numba() -> None:
-    """At the first kernel, Numba would load SciPy's linear algebra: 15 MB that no kernel uses."""
-    with_blas = BLAS in sys.modules
-    sys.modules.setdefault(BLAS, None)  # type: ignore[arg-type]  # as if it were not installed
-    try:
-        cdr.warm_up()
-    finally:
-        if not with_blas:
-            del sys.modules[BLAS]
 
 
 def _prepare_for_images() -> None:

@@ -14,6 +14,7 @@ import numba
 import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from rat_core.files import atomic_path, user_cache
@@ -42,7 +43,7 @@ class DiskCache(NullCache):
         self._entry = entry
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # a full refresh would load all that only compiling needs
         path = self._path(signature, context)
         with suppress(OSError):
             content = path.read_bytes()

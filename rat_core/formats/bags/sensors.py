@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from rat_core.errors import InputError
 from rat_core.formats.bags import topics, types
@@ -128,6 +127,8 @@ def _cues(header: Header, frame: SensorFrame) -> Iterator[tuple[str, str, bytes]
 
 
 def _sample(pose: np.ndarray) -> list[float]:
+    from scipy.spatial.transform import Rotation  # slow to load, and reading does without it
+
     return [*pose[:3, 3], *Rotation.from_matrix(pose[:3, :3]).as_quat()]
 
 
