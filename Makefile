@@ -60,6 +60,7 @@ benchmark: $(VENV)/.develop $(PEERS)/.installed
 	$(RUN) python benchmarks/node_fusion.py
 	$(RUN) python benchmarks/ground_error.py "$(RAT_DATA)/KITTI"
 	$(RUN) python benchmarks/camera.py "$(RAT_DATA)" --repeats 2
+	$(RUN) python benchmarks/detectors.py
 	$(RUN) python benchmarks/half_precision.py "$(RAT_DATA)"
 	$(RUN) python benchmarks/gpu_speed.py
 

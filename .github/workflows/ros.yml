@@ -58,7 +58,7 @@ jobs:
         run: |
           source /opt/ros/${{ matrix.distro }}/setup.bash
           source "$HOME/rat-venv/bin/activate"
-          pip install "numpy<2" "pytest>=8.2" hypothesis "setuptools>=70.1,<80" "packaging>=24.2"
+          pip install "numpy<2" "pytest>=8.4" hypothesis "setuptools>=70.1,<80" "packaging>=24.2"
           # Without these the node's tests would be skipped, and all would look well.
           python -c "import rclpy, vision_msgs, cv_bridge, launch_ros"
           python -m pytest test/node test/stream test/formats/test_cdr*.py test/tracking/test_tracker.py
