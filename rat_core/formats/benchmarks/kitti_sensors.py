@@ -27,6 +27,7 @@ CAMERA_HEIGHT = 1.65  # m above the road
 
 _RECTIFIED_FROM_LIDAR = np.array([[0.0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
 _PEOPLE = ("pedestrian", "person")
+_CUBOID_SHARE = 0.75  # of the mean of two boxes: a vehicle fills its cuboid, and a person does not
 _ROUNDED = np.pi / 4  # a person fills no corners: a cylinder looks this much narrower than its box
 _EARTH_RADIUS = 6378137.0  # m
 # Each matrix's size, and its names in the tracking and in the object development kit.
@@ -107,19 +108,20 @@ def in_image(tracks: BoxTable, sequence: Sequence) -> BoxTable:
     """Tracks in the fixed frame as KITTI rows, without those that are out of the camera's view.
 
     A track's image box is its 3D box projected, if the camera did not detect it; the camera's
-    box, if only the camera did; and the mean of the two, if the lidar did as well.
+    box, if only the camera did; and a weighted mean of the two, if the lidar did as well.
     """
     lidar, camera = sequence.sensors
     assert camera.camera is not None
     boxes = moved_boxes(tracks.boxes, np.linalg.inv(lidar.poses)[tracks.frames])
     camera_from_lidar = np.linalg.solve(camera.poses, lidar.poses)[tracks.frames]
-    filled = boxes.copy()
-    filled[np.isin(np.char.lower(tracks.classes), _PEOPLE), 3:5] *= _ROUNDED
+    filled, is_person = boxes.copy(), np.isin(np.char.lower(tracks.classes), _PEOPLE)
+    filled[is_person, 3:5] *= _ROUNDED
     projected = projected_boxes(filled, camera_from_lidar, camera.camera)
     detected = clipped_boxes(tracks.extras.get("image_boxes", projected), camera.camera)
     ranged = tracks.extras.get("ranged", np.ones(len(tracks)))[:, None] > 0
     both = ranged & ~np.isnan(projected)
-    image_boxes = np.where(both, (projected + detected) / 2, detected)
+    share = np.where(is_person, 0.5, _CUBOID_SHARE)[:, None]
+    image_boxes = np.where(both, detected + share * (projected - detected), detected)
     image_boxes = np.where(np.isnan(detected), projected, image_boxes)
     x, y, z, length, width, height, yaw = boxes.T
     columns = height, width, length, -y, height / 2 - z, x, wrapped(-yaw - np.pi / 2)
