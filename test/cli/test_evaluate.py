@@ -174,7 +174,7 @@ def test_every_object_of_a_users_own_classes_is_scored(rat, tmp_path, name, clas
     ("name", "classes", "labels", "expected"),
     [
         ("tank", [1, 2], None, "all"),
-        ("tank", [-1, -1], None, "all"),
+        ("tank", [-1, -1], None, "pedestrian"),
         ("tank", [3, 3], None, "all"),
         ("tank", ["Fish", "Fish"], None, "Fish"),
         ("tank", [1, 1], "fish\ncrab\n", "fish"),

@@ -32,10 +32,6 @@ _BOX = ("frame", "id", "left", "top", "width", "height", "score")
 _DETECTIONS = Layout((*_BOX, "class"), required=7)
 _RESULTS = Layout(_BOX, required=6)
 _TRUTH = Layout((*_BOX, "class", "visibility"), required=6)
-_OF_PEOPLE = re.compile(  # the names of the official sequences
-    r"mot(15|16|17|20)(?!\d)|dancetrack|kitti-\d\d$|(adl|avg|eth|pets09|tud|venice)-",
-    re.IGNORECASE,
-)
 _PARTS = ("seqinfo.ini", "gt/gt.txt", "det/det.txt")
 
 
@@ -134,7 +130,7 @@ def _detections_path(folder: Path, wanted: str | None, *, alone: bool) -> Path |
 def _read(folder: Path, detections_path: Path | None, options: ReadOptions) -> Sequence:
     info = _SequenceInfo(folder / "seqinfo.ini")
     stated = info.count("seqLength")
-    name = folder.name if _OF_PEOPLE.match(folder.name) else info.text("name")
+    name = folder.name if _benchmark_named(folder.name) else info.text("name")
     benchmark = options.benchmark or _benchmark_named(name)
     detections = truth = None
     # Without seqLength, every file is needed to find the length.
@@ -192,7 +188,7 @@ def read_truth(
             benchmark = "MOT15"
     if benchmark not in CLASS_AWARE:
         classes = np.array([names.get(c, c) for c in given.tolist()], str) if names else given
-        if np.isin(classes, ["", "1"]).all() and _OF_PEOPLE.match(name):
+        if np.isin(classes, ["", "1"]).all():
             classes = np.full(len(ids), CLASSES[0])
         return BoxTable.build(frames, boxes, scored, ids, classes), benchmark
     if len(ids) and "class" not in file:
