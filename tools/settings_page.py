@@ -8,7 +8,8 @@ HEAD = """\
 Each is a keyword of `Tracker`, a parameter of the node, and an option of `rat` such as
 `--max-hidden`. `--config` reads the node's parameter file, or a flat YAML mapping. The defaults
 suit any detector; [`rat tune`](evaluation.md) searches for better ones on labelled data.
-[Presets](presets.md) explains IoU and RAMs.
+[Presets](presets.md) explains IoU, cosines and RAMs,
+and [using images](camera.md) explains warps and embeddings.
 
 | Setting | Default | Allowed | Read by | Meaning |
 |---|---|---|---|---|"""

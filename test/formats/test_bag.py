@@ -284,3 +284,21 @@ def test_a_cut_off_sqlite_bag_keeps_its_last_whole_message(tmp_path):
     page = 4096
     file.write_bytes(whole[: whole.index(b"<150>") // page * page])
     assert read(file)[0] == [message for message in content if message[2] in file.read_bytes()]
+
+
+@pytest.mark.parametrize("harm", ["cut", "hole"])
+def test_a_large_sqlite_bag_keeps_the_messages_that_its_damage_spared(tmp_path, harm):
+    random = np.random.default_rng(0)  # sizes that fit a page, and that overflow several
+    sizes = random.choice([0, 3000, 4080, 9000], 900)
+    content = [
+        ("/a" if n % 3 else "/b", n**4, b"\0\1" + random.bytes(s)) for n, s in enumerate(sizes)
+    ]
+    (file,) = storage_files(record(tmp_path / "a", content, "sqlite3"))
+    whole = file.read_bytes()
+    third = len(whole) // 3
+    file.write_bytes(whole[:third] + (bytes(20_000) + whole[third + 20_000 :]) * (harm == "hole"))
+    found, warnings = read(file)
+    kept = set(found) & set(content)
+    assert "damaged" in warnings and len(found) - len(kept) <= 1  # one may have zeros inside
+    assert len(kept) > (880 if harm == "hole" else 250)
+    assert [each[1] for each in found] == sorted({each[1] for each in found})

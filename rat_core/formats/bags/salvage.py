@@ -7,13 +7,15 @@ import sqlite3
 import struct
 import sys
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, suppress
 from io import SEEK_END, BytesIO
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import lz4.frame
+
+from rat_core.formats.bags.pages import scan_messages
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -34,31 +36,35 @@ class SalvagedSqlite:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._rows = list(self._query("SELECT id, name, type FROM topics"))
+        self._rows: list[tuple] = []
+        with suppress(sqlite3.DatabaseError):
+            self._rows.extend(self._query("SELECT id, name, type FROM topics"))
         self.topics: dict[str, str] = {name: kind for _, name, kind in self._rows}
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
         names = {number: name for number, name, _ in self._rows if name in topics}
-        wanted = ", ".join("?" * len(names))
-        query = f"SELECT topic_id, timestamp, data FROM messages WHERE topic_id IN ({wanted})"
-        for number, time_ns, data in self._query(f"{query} ORDER BY id", *names):
-            if isinstance(time_ns, int) and isinstance(data, bytes):
+        for number, time_ns, data in self._messages_of(list(names)) if names else ():
+            if number in names and isinstance(time_ns, int) and isinstance(data, bytes):
                 yield Message(names[number], time_ns, data)
 
+    def _messages_of(self, numbers: list[int]) -> Iterator[Sequence]:
+        """SQLite's rows as far as it gets, as it alone reads the log; then any on later pages."""
+        wanted, last = ", ".join("?" * len(numbers)), 0
+        query = f"SELECT id, topic_id, timestamp, data FROM messages WHERE topic_id IN ({wanted})"
+        try:
+            for row in self._query(f"{query} ORDER BY id", *numbers):
+                last = row[0]
+                yield row[1:]
+        except sqlite3.DatabaseError:
+            yield from scan_messages(self._path, after=last)
+
     def _query(self, query: str, *values: object) -> Iterator[tuple]:
-        """The rows before the first damaged one."""
         # With no locks and the log's index in memory, nothing is written beside the input.
         uri = f"{self._path.resolve().as_uri()}?mode=ro&vfs=unix-none"
-        with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(uri, uri=True)) as database:
+        with closing(sqlite3.connect(uri, uri=True)) as database:
             database.execute("PRAGMA writable_schema = ON")  # accepts a file that ends early
             database.execute("PRAGMA locking_mode = EXCLUSIVE")
-            count = 0
-            try:
-                for row in database.execute(query, values):
-                    count += 1
-                    yield row
-            except sqlite3.DatabaseError:  # Python reads a row ahead, and drops the last good one
-                yield from database.execute(f"{query} LIMIT 1 OFFSET {count}", values)
+            yield from database.execute(query, values)
 
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

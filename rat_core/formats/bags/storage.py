@@ -1,6 +1,7 @@
 """Streaming serialised messages out of ROS 2 bags and into new ones, without a ROS install."""
 
 import os
+import sqlite3
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
@@ -214,10 +215,13 @@ class BagWriter:
                 writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
             if self._maker:
                 writer.set_custom_data(MAKER_KEY, self._maker)
-            with writer, ThreadPoolExecutor(1) as thread:
-                self._background = _BackgroundWriter(writer, thread)
-                yield writer
-                self._background.finish()
+            try:
+                with writer, ThreadPoolExecutor(1) as thread:
+                    self._background = _BackgroundWriter(writer, thread)
+                    yield writer
+                    self._background.finish()
+            except sqlite3.Error as error:
+                raise InputError(f"cannot write {self.path}: {error}; is the disk full?") from None
             self._check_target()
             if one_file:
                 storage_files(folder)[0].rename(scratch)
