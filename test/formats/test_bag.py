@@ -289,7 +289,7 @@ def test_a_cut_off_sqlite_bag_keeps_its_last_whole_message(tmp_path):
 @pytest.mark.parametrize("harm", ["cut", "hole"])
 def test_a_large_sqlite_bag_keeps_the_messages_that_its_damage_spared(tmp_path, harm):
     random = np.random.default_rng(0)  # sizes that fit a page, and that overflow several
-    sizes = random.choice([0, 3000, 4080, 9000], 900)
+    sizes = random.choice([0, 3000, 3000, 4080, 7000], 1000)
     content = [
         ("/a" if n % 3 else "/b", n**4, b"\0\1" + random.bytes(s)) for n, s in enumerate(sizes)
     ]
@@ -300,5 +300,5 @@ def test_a_large_sqlite_bag_keeps_the_messages_that_its_damage_spared(tmp_path, 
     found, warnings = read(file)
     kept = set(found) & set(content)
     assert "damaged" in warnings and len(found) - len(kept) <= 1  # one may have zeros inside
-    assert len(kept) > (880 if harm == "hole" else 250)
+    assert len(kept) > (980 if harm == "hole" else 280)
     assert [each[1] for each in found] == sorted({each[1] for each in found})
