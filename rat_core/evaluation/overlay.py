@@ -21,7 +21,7 @@ from rat_core.formats.results import read_results
 from rat_core.formats.sequence import Sequence
 from rat_core.formats.source import RIG, Source
 from rat_core.formats.table import BoxTable
-from rat_core.formats.video import Image, write_video
+from rat_core.formats.video import Image, first_image, write_video
 from rat_core.jobs.runner import Job
 from rat_core.progress import progress
 from rat_core.vision.drawing import Trails, blank_canvas, draw_boxes, draw_tracks
@@ -146,11 +146,9 @@ def _marks(
 
 def _backgrounds(sequence: Sequence, tracks: BoxTable) -> tuple[float, Iterator[Image]]:
     """What to draw on, and the scale from box coordinates to its pixels."""
-    if sequence.images:
-        images = sequence.images(range(sequence.length))
-        first = next((image for image in images if image is not None), None)
-        if first is not None:
-            return 1.0, _filled(sequence.images(range(sequence.length)), np.zeros_like(first))
+    first = first_image(sequence.images, sequence.length)
+    if sequence.images and first is not None:
+        return 1.0, _filled(sequence.images(range(sequence.length)), np.zeros_like(first))
     size = np.array(sequence.image_size or _extent(sequence.truth or tracks), float)
     scale = 1.0 if _CANVAS_SIDES[0] <= size.max() <= _CANVAS_SIDES[1] else 1280 / size.max()
     width, height = np.maximum(2 * np.ceil(size * scale / 2), 64).astype(int).tolist()

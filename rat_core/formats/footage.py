@@ -15,9 +15,9 @@ from rat_core.formats.video import (
     PICTURE_SUFFIXES,
     READABLE_VIDEO_SUFFIXES,
     ImageReader,
+    first_image,
+    open_video,
     read_pictures,
-    video_reader,
-    video_stamps,
 )
 
 _BOX_SUFFIXES = (".csv", ".txt", ".json", ".xml")
@@ -69,7 +69,7 @@ def _read(path: Path, options: ReadOptions) -> Sequence:
     images: ImageReader
     stamps: np.ndarray | None
     if path.is_file():
-        stamps, images = video_stamps(path, options.fps), video_reader(path)
+        stamps, images = open_video(path, options.fps)
         length = len(stamps)
     else:
         pictures = dict(enumerate(pictures_in(path)))
@@ -77,7 +77,7 @@ def _read(path: Path, options: ReadOptions) -> Sequence:
         stamps = regular_stamps(length, options.fps)
     if length > MAX_FRAMES:
         raise InputError(f"{path} has {length:,} frames; split it into parts of {MAX_FRAMES:,}")
-    first = next((image for image in images(range(length)) if image is not None), None)
+    first = first_image(images, length)
     if first is None:
         raise InputError(f"{path} holds no picture that can be read")
     height, width = first.shape[:2]

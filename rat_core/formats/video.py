@@ -68,7 +68,13 @@ def _read_selected(
 
 def video_reader(path: Path) -> ImageReader:
     """A reader of a video's frames. For those that cannot be decoded, it warns and gives None."""
-    return partial(_read_video, path)
+    return partial(_read_video, path, None)
+
+
+def first_image(images: ImageReader | None, length: int) -> Image | None:
+    """The first image that any of `length` frames has."""
+    found = images(range(length)) if images else ()
+    return next((image for image in found if image is not None), None)
 
 
 def read_pictures(
@@ -101,8 +107,8 @@ def read_pictures(
         yield image / np.float32(1000) if depth else image
 
 
-def video_stamps(path: Path, rate: float | None = None) -> NDArray[np.float64]:
-    """The time of each of a video's frames in seconds.
+def open_video(path: Path, rate: float | None = None) -> tuple[NDArray[np.float64], ImageReader]:
+    """The time of each of a video's frames in seconds, and a reader as from `video_reader`.
 
     Args:
         path: The video. If it is shorter than its header says, there is a warning.
@@ -113,7 +119,8 @@ def video_stamps(path: Path, rate: float | None = None) -> NDArray[np.float64]:
         _log.warning(
             "%s ends early or is damaged: it has %d of %d frames", path, len(stamps), stated
         )
-    return np.arange(len(stamps)) / rate if rate else stamps
+    times = np.arange(len(stamps)) / rate if rate else stamps
+    return times, partial(_read_video, path, stamps)
 
 
 def _scan(path: Path) -> tuple[NDArray[np.float64], int]:
@@ -139,9 +146,12 @@ def _scan(path: Path) -> tuple[NDArray[np.float64], int]:
     return stamps, int(stated) * (is_short or 0 < lost <= stated - len(stamps))
 
 
-def _read_video(path: Path, indices: Iterable[int]) -> Iterator[Image | None]:
+def _read_video(
+    path: Path, stamps: NDArray[np.float64] | None, indices: Iterable[int]
+) -> Iterator[Image | None]:
+    stamps = _scan(path)[0] if stamps is None else stamps
     with _opened(path) as capture:
-        positions, position, has_warned = _decode(capture, _scan(path)[0]), -1.0, False
+        positions, position, has_warned = _decode(capture, stamps), -1.0, False
         for index in indices:
             while position < index:  # seeking is not frame-exact in every container
                 position = next(positions, np.inf)

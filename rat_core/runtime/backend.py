@@ -72,10 +72,10 @@ class GpuBackend(GuardedBackend):
         model = model.with_weights() if runtime == "cuda" and model.about else model
         self._arguments = name, model, example, compared
         if example and compared:
-            signature, samples = exact_signature(model, example), [example]
+            signature, samples = exact_signature(model, example), iter([example])
         else:
             signature = read_signature(model, example)
-            samples = list(signature.samples())
+            samples = signature.samples()
         gpu = PaddedRunner(signature, _gpu_class(runtime, model)(model, signature, precision))
         cpu = CpuBackend(model)
         is_half = precision == "fp16" or model.about.get("precision") == "fp16"

@@ -71,6 +71,11 @@ def exact_signature(model: ModelFile, inputs: Sequence[np.ndarray]) -> Signature
     return Signature(taken, ports(session.get_outputs(), outputs), (1,))
 
 
+def fixed_length(side: Any) -> int:
+    """The length that a graph declares for an axis, or 0 if it is free."""
+    return max(side, 0) if isinstance(side, int) else 0
+
+
 def free_dimensions(inputs: Sequence[Port]) -> dict[str, int]:
     """Each free dimension's name, with the place of an input that has it."""
     firsts = ((port.shape[0], place) for place, port in enumerate(inputs))

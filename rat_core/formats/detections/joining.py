@@ -17,6 +17,7 @@ from rat_core.formats.source import ReadOptions, Source, visible_files
 from rat_core.formats.table import BoxTable
 from rat_core.formats.text.columns import IMAGE_BOXES, BoxFile
 from rat_core.formats.text.rows import TextTable
+from rat_core.formats.video import first_image
 
 _OWN_PLACES = (".txt", ".csv", ".tsv", ".json", "/det/det.txt", "")  # after a sequence's name
 _MOT_WIDTHS = range(7, 15)  # KITTI's layouts have fewer columns, or more
@@ -91,8 +92,8 @@ def _picture_stems(source: Source, sequence: Sequence) -> tuple[str, ...]:
 
 
 def _first_image_size(sequence: Sequence) -> tuple[int, int] | None:
-    images = sequence.images(range(sequence.length)) if sequence.images else ()
-    return next((image.shape[1::-1] for image in images if image is not None), None)
+    image = first_image(sequence.images, sequence.length)
+    return None if image is None else (image.shape[1], image.shape[0])
 
 
 def _read_text(frames: Frames, sequence: Sequence) -> BoxTable:

@@ -6,6 +6,7 @@ from rat_core.errors import InputError
 from rat_core.models.kinds import APPEARANCE, APPEARANCE_LAYOUT
 from rat_core.runtime.backend import open_backend
 from rat_core.runtime.model_file import ModelFile
+from rat_core.runtime.signature import fixed_length
 from rat_core.vision.crops import SCALINGS, rgb_crops
 
 FREE_SIZE = (256, 128)  # height and width, for a network that takes any
@@ -65,7 +66,7 @@ def _crop_input(model: ModelFile) -> tuple[list[int], type]:
     """The input's shape, with 0 for a free dimension, and its type."""
     inputs = model.session.get_inputs()
     if len(inputs) == 1 and inputs[0].type in _TYPES:
-        shape = [max(side, 0) if isinstance(side, int) else 0 for side in inputs[0].shape]
+        shape = [fixed_length(side) for side in inputs[0].shape]
         if len(shape) == 4 and 3 in (shape[1], shape[3]):
             return shape, _TYPES[inputs[0].type]
     found = ", ".join(f"{each.type} {each.shape}" for each in inputs)

@@ -9,6 +9,7 @@ import numpy as np
 from rat_core.errors import InputError
 from rat_core.runtime.backend import Backend, CpuBackend, open_backend, require_runtime
 from rat_core.runtime.model_file import ModelFile
+from rat_core.runtime.signature import fixed_length
 from rat_core.vision.crops import SCALINGS, checked_image
 from rat_core.vision.detection.decoding import Size, suppressed
 from rat_core.vision.detection.description import class_names, describe
@@ -37,7 +38,7 @@ class ExportedDetector:
         description = describe(model)
         if (task := description.metadata.get("task", "detect")) not in _TASKS:
             raise InputError(f"{model.path} is for the task {task!r}, and gives no upright boxes")
-        height, width = (_fixed(side) for side in self._image.shape[2:])
+        height, width = (fixed_length(side) for side in self._image.shape[2:])
         usual = description.numbers("imgsz") or [USUAL_SIDE]
         self._canvas: Size | None = None
         size, is_free = (width or usual[-1], height or usual[0]), not (width and height)
@@ -103,20 +104,22 @@ class ExportedDetector:
         if len(images) == 1 and images[0].type in _IMAGE_TYPES:
             shape = images[0].shape
             is_known = all(each.type in _OTHER_TYPES for each in self._ports)
-            if is_known and len(shape) == 4 and _fixed(shape[1]) in (0, 3):
+            if is_known and len(shape) == 4 and fixed_length(shape[1]) in (0, 3):
                 return images[0]
         raise self._refusal({each.name: each.shape for each in self._model.session.get_outputs()})
 
     def _blank_inputs(self, canvas: Size) -> list[np.ndarray]:
         """A black image, in the first place of the batch."""
-        batch, inputs = _fixed(self._image.shape[0]) or 1, []
+        batch, inputs = fixed_length(self._image.shape[0]) or 1, []
         for port in self._ports:
             kind: Any = _OTHER_TYPES[port.type]
             if port.name == _SIZES:
                 inputs.append(np.tile(np.array(canvas, kind), (batch, 1)))
             elif port.name == _MASK:
                 sides = zip(port.shape[1:], canvas[::-1], strict=False)
-                inputs.append(np.ones((batch, *(_fixed(own) or side for own, side in sides)), kind))
+                inputs.append(
+                    np.ones((batch, *(fixed_length(own) or side for own, side in sides)), kind)
+                )
             else:
                 inputs.append(np.zeros((batch, 3, *canvas[::-1]), kind))
         return inputs
@@ -166,8 +169,3 @@ def decoded(
     found = Detected(boxes, found.scores.astype(float).round(7), np.array(classes, object))
     found = found.rows((boxes[:, 2:] > boxes[:, :2]).all(axis=1))  # not in the padding
     return found.rows(np.argsort(-found.scores, kind="stable"))
-
-
-def _fixed(side: Any) -> int:
-    """The length of an axis, or 0 if it is free."""
-    return max(side, 0) if isinstance(side, int) else 0
