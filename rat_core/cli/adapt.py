@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from rat_core.cli import options
+from rat_core.cli import model_options, options
 from rat_core.errors import InputError
 
 EXAMPLES = """
@@ -15,10 +15,10 @@ EXAMPLES = """
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_data_argument(parser)
-    options.add_training_options(parser)
+    model_options.add_training_options(parser)
     parser.add_argument("--model", type=Path, metavar="FILE", help="start from this one")
     parser.add_argument("--ignore-truth", action="store_true", help="use the detections alone")
-    options.add_round_options(parser, "effort")
+    model_options.add_round_options(parser, "effort")
     options.add_data_options(parser)
 
 
@@ -30,9 +30,9 @@ def run(args: Namespace) -> None:
     first = (args.model or DEFAULT_MODEL).resolve()
     if first.with_suffix(".onnx") == args.output.resolve():
         raise InputError(f"{args.output} is the model to start from; write the new one elsewhere")
-    options.require_new_model(args.output, args.force)
+    model_options.require_new_model(args.output, args.force)
     sources = find_sources(args.data, options.read_options(args, with_truth=not args.ignore_truth))
-    recipe = Adaptation(args.seed, **options.given_round_sizes(args))
+    recipe = Adaptation(args.seed, **model_options.given_round_sizes(args))
     sequences = [source.open() for source in sources]
     outcome = adapt(sequences, args.output, recipe, args.model, args.device)
 

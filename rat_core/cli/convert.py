@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
 
-from rat_core.cli import options
+from rat_core.cli import options, running
 from rat_core.formats.bags.folder import STORAGES
 
 EXAMPLES = """
@@ -30,7 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_data_options(parser)
     options.add_sensor_options(parser)
     options.add_distance_option(parser)
-    options.add_job_options(parser)
+    running.add_job_options(parser)
 
 
 def run(args: Namespace) -> int:
@@ -45,4 +45,4 @@ def run(args: Namespace) -> int:
             convert, source, path, args.storage, images=not args.no_images, depths=args.depth
         )
         jobs.append(Job(source.name, call, source.files, path))
-    return options.exit_code(options.run_and_print(args, jobs, "Converting"))
+    return running.exit_code(running.run_and_print(args, jobs, "Converting"))

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from rat_core.cli import options
+from rat_core.cli import options, running
 
 EXAMPLES = """
   rat evaluate MOT17/train results
@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_distance_option(parser)
     options.add_interpolation_option(parser)
     options.add_data_options(parser, detections=False)
-    options.add_job_options(parser)
+    running.add_job_options(parser)
 
 
 def run(args: Namespace) -> None:
@@ -42,7 +42,7 @@ def run(args: Namespace) -> None:
         options.require_suffix(args.report, "--report", ".html", ".htm")
         from rat_core.evaluation.reports.page import write_report  # a missing extra shows at once
     runs = find_runs(args.results, options.sources(args, with_detections=False), args.interpolate)
-    with options.job_runner(args) as runner:
+    with running.job_runner(args) as runner:
         scores = score_runs(runner, runs, args.classes)
         if args.csv:
             print(tables.format_csv(scores), end="")

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from rat_core.cli import options
+from rat_core.cli import model_options
 
 EXAMPLES = """
   rat export -o default.onnx                       the graph that the default tracker runs
@@ -44,7 +44,7 @@ def run(args: Namespace) -> None:
         return
     parts = export.destinations(model, args.output)
     for _, output in parts:
-        options.require_new_model(output, args.force)
+        model_options.require_new_model(output, args.force)
     for part, output in parts:
         export.write_copy(part, output, args.precision)
     print(f"The graph is in {args.output}")

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from rat_core.cli import options
+from rat_core.cli import model_options, options
 
 EXAMPLES = """
   rat export-appearance resnet18.a1_in1k -o people.onnx
@@ -39,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    options.require_new_model(args.output, args.force)
+    model_options.require_new_model(args.output, args.force)
 
     from rat_core.models.reid import Reid, ReidArchitecture
     from rat_core.runtime.storage import save_model

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from rat_core.cli import options
+from rat_core.cli import model_options, options
 
 EXAMPLES = """
   rat export-detector facebook/detr-resnet-50 -o detr.onnx
@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    options.require_new_model(args.output, args.force)
+    model_options.require_new_model(args.output, args.force)
 
     import transformers  # noqa: F401  (if it is missing, the advice names the extra that has all)
 

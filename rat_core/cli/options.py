@@ -1,17 +1,14 @@
-"""Options that several commands share, each group with the function that reads it back."""
+"""The options for data and trackers, each group with the function that reads it back."""
 
 from __future__ import annotations
 
 import fnmatch
 import math
-import sys
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rat_core.cli.exit_codes import Exit
 from rat_core.errors import InputError
 from rat_core.formats.config import load_settings
 from rat_core.formats.source import BENCHMARKS, DISTANCE, DetectorOptions, ReadOptions, Source
@@ -21,13 +18,6 @@ from rat_core.tracking.settings import DECLARED, PRESETS, appearance_file
 
 if TYPE_CHECKING:
     from rat_core.evaluation.running import TrackerSetup
-    from rat_core.jobs.runner import Job, JobRunner, Outcome
-
-_ROUND_SIZES = {
-    "rounds": "rounds of tracking and training",
-    "clips": "clips tracked in each round",
-    "steps": "optimiser steps in each round",
-}
 
 
 def add_tracker_options(parser: ArgumentParser) -> None:
@@ -313,42 +303,6 @@ def require_suffix(path: Path, option: str, *suffixes: str) -> None:
         raise InputError(f"{option} takes a name that ends in {' or '.join(suffixes)}, not {path}")
 
 
-def add_training_options(parser: ArgumentParser, *, with_defaults: bool = True) -> None:
-    """Where a new model is trained and written."""
-    add = partial(parser.add_argument, default=SUPPRESS)
-    add(
-        "-o",
-        "--output",
-        type=Path,
-        metavar="FILE",
-        help="the ONNX file; its weights go beside it (default: model.onnx)",
-    )
-    add("--seed", type=whole_number(0), help="(default: 0)")
-    add("--device", help="cpu, cuda or cuda:N (default: cpu)")
-    add("--force", action="store_true", help="replace a model that exists")
-    if with_defaults:
-        parser.set_defaults(output=Path("model.onnx"), seed=0, device="cpu", force=False)
-
-
-def add_round_options(parser: ArgumentParser, title: str) -> None:
-    """How much the default model learns, from the simulator or from the user's data."""
-    group = parser.add_argument_group(title)
-    for name, meaning in _ROUND_SIZES.items():
-        group.add_argument(f"--{name}", type=whole_number(1), metavar="N", help=meaning)
-
-
-def given_round_sizes(args: Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in _ROUND_SIZES if getattr(args, name)}
-
-
-def require_new_model(path: Path, force: bool) -> None:
-    """Refuse to replace an existing model, unless `force` is set."""
-    require_suffix(path, "-o", ".onnx")
-    for file in (path, path.with_suffix(".safetensors")):
-        if file.exists() and not force:
-            raise InputError(f"{file} exists; choose another name, or pass --force to replace it")
-
-
 def whole_number(least: int) -> Callable[[str], int]:
     """An argparse type for integers from `least` up."""
 
@@ -358,46 +312,3 @@ def whole_number(least: int) -> Callable[[str], int]:
         return int(text)
 
     return integer
-
-
-def add_job_options(parser: ArgumentParser) -> None:
-    """Where the work runs."""
-    group = parser.add_argument_group("running")
-    group.add_argument(
-        "-j",
-        "--jobs",
-        type=int,
-        metavar="N",
-        help="local processes (default: one per core; one on a GPU)",
-    )
-    group.add_argument(
-        "--scheduler", metavar="ADDRESS", help="run on a Dask cluster that sees the same files"
-    )
-    group.add_argument("--force", action="store_true", help="redo work that is already finished")
-
-
-def job_runner(args: Namespace) -> JobRunner:
-    """The runner that the job options ask for."""
-    from rat_core.jobs.runner import JobRunner
-
-    return JobRunner(args.jobs, args.scheduler, force=args.force)
-
-
-def run_and_print(args: Namespace, jobs: list[Job], title: str) -> list[Outcome]:
-    """Run jobs that each return a summary line, and print those lines."""
-    with job_runner(args) as runner:
-        outcomes = runner.run(jobs, title)
-    for outcome in outcomes:
-        if outcome.error is None:
-            print(outcome.value + outcome.skipped * " (skipped: done)")
-    return outcomes
-
-
-def exit_code(outcomes: list[Outcome]) -> Exit:
-    """Print a line for each failed job, and say whether none, some or all of them failed."""
-    failed = [outcome for outcome in outcomes if outcome.error is not None]
-    for outcome in failed:
-        print(f"rat: error: {outcome.message}", file=sys.stderr)
-    if not failed:
-        return Exit.DONE
-    return Exit.BAD_INPUT if len(failed) == len(outcomes) else Exit.SOME_FAILED

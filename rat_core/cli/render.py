@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from rat_core.cli import options
+from rat_core.cli import options, running
 from rat_core.errors import InputError
 
 EXAMPLES = """
@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_data_options(parser)
     options.add_sensor_options(parser)
     options.add_cue_options(parser)
-    options.add_job_options(parser)
+    running.add_job_options(parser)
     options.add_tracker_options(parser)
 
 
@@ -63,4 +63,4 @@ def run(args: Namespace) -> int:
         path = output if is_file else output / f"{source.name}.mp4"
         tracks = setup or saved[source.name]
         jobs.append(rendering_job(source, tracks, path, not args.no_errors, scored))
-    return options.exit_code(options.run_and_print(args, jobs, "Rendering"))
+    return running.exit_code(running.run_and_print(args, jobs, "Rendering"))

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rat_core.cli import options
+from rat_core.cli import options, running
 from rat_core.errors import InputError
 from rat_core.extras import install_command, is_installed
 from rat_core.formats.bags.folder import STORAGES, is_bag, maker_of, name_bags, require_bag
@@ -81,7 +81,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     truth.add_argument("--no-score", action="store_true", help="give the statistics alone")
     options.add_classes_option(parser)
-    options.add_job_options(parser)
+    running.add_job_options(parser)
     options.add_tracker_options(parser)
     parser.set_defaults(warps=False)
 
@@ -95,14 +95,14 @@ def run(args: Namespace) -> int:
         raise InputError(f"{args.truth} is the truth of one bag, and there are {len(bags)}")
     make_jobs = _evaluation_jobs if args.tracks else _replay_jobs
     jobs = make_jobs(args, bags, truth, truth_files)
-    with options.job_runner(args) as runner:
+    with running.job_runner(args) as runner:
         outcomes = runner.run(jobs, "Replaying")
 
     done = [outcome for outcome in outcomes if outcome.error is None]
     for outcome in done:
         for warning in outcome.value["warnings"]:
             print(f"rat: warning: {outcome.name}: {warning}", file=sys.stderr)
-    code = options.exit_code(outcomes)
+    code = running.exit_code(outcomes)
     if args.json:
         print(json.dumps(_as_json(jobs, outcomes, _scores(outcomes, args.classes)), indent=2))
     else:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from rat_core.cli import options
+from rat_core.cli import options, running
 from rat_core.cli.exit_codes import Exit
 from rat_core.errors import InputError
 from rat_core.papers.ratracker.experiments import DATA_SETS, TABLES
@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--epochs", type=count, default=Recipe.epochs, metavar="N", help="(default: %(default)s)")
     add("--batches", type=count, metavar="N", help="per epoch (default: all)")
     add("--embeddings", type=Path, metavar="FILE", help="an ONNX Re-ID network (default: colour)")
-    options.add_job_options(parser)
+    running.add_job_options(parser)
 
 
 def run(args: Namespace) -> Exit:
@@ -48,7 +48,7 @@ def run(args: Namespace) -> Exit:
     appearance = str(args.embeddings.resolve()) if args.embeddings else "colour"
     recipes = (Recipe(seed=n, epochs=args.epochs, batches=args.batches) for n in range(args.seeds))
     trials = [Trial(data, folder / "models", recipe, appearance) for recipe in recipes]
-    with options.job_runner(args) as runner:
+    with running.job_runner(args) as runner:
         text, outcomes = reproduce(trials, list(dict.fromkeys(args.tables)), folder, runner)
     print(f"{text}\nThese tables are in {args.output / 'tables.md'}")
-    return options.exit_code(outcomes)
+    return running.exit_code(outcomes)

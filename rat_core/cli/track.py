@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from rat_core.cli import options
+from rat_core.cli import options, running
 from rat_core.errors import InputError
 
 EXAMPLES = """
@@ -39,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_data_options(parser)
     options.add_sensor_options(parser)
     options.add_cue_options(parser)
-    options.add_job_options(parser)
+    running.add_job_options(parser)
     options.add_tracker_options(parser)
 
 
@@ -55,11 +55,11 @@ def run(args: Namespace) -> int:
         raise InputError(f"{args.output} is a file; -o takes a folder")
     setup = options.tracker_setup(args, in_metres=sources[0].in_metres)
     jobs = tracking_jobs(sources, setup, args.output, benchmark, args.interpolate)
-    outcomes = options.run_and_print(args, jobs, "Tracking")
+    outcomes = running.run_and_print(args, jobs, "Tracking")
     if done := sum(outcome.error is None for outcome in outcomes):
         print(f"Results for {done} of {len(outcomes)} sequences are in {args.output}")
         if args.offline:
             print(f"{NOTE} Start with review.html in each sequence's .offline folder.")
         if args.interpolate:
             print(interpolation_note(args.interpolate))
-    return options.exit_code(outcomes)
+    return running.exit_code(outcomes)

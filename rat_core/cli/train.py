@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from rat_core.cli import (
-    options,
+    model_options,
     train_default,
     train_metres,
     train_ram,
@@ -30,7 +30,7 @@ _TRAINERS = {
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Each kind has options of its own. With no kind named, those of "default" apply."""
-    options.add_training_options(parser)
+    model_options.add_training_options(parser)
     train_default.add_options(parser)
     kinds = parser.add_subparsers(
         dest="kind",
@@ -41,11 +41,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     for kind, trainer in _TRAINERS.items():
         its_parser = kinds.add_parser(kind, description=trainer.__doc__)
         # Defaults here would overwrite what was given before the kind's name.
-        options.add_training_options(its_parser, with_defaults=False)
+        model_options.add_training_options(its_parser, with_defaults=False)
         trainer.add_options(its_parser)
 
 
 def run(args: Namespace) -> None:
-    options.require_new_model(args.output, args.force)
+    model_options.require_new_model(args.output, args.force)
     _TRAINERS[args.kind].train(args)
     print(f"The model is in {args.output}")

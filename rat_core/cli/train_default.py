@@ -2,15 +2,15 @@
 
 from argparse import ArgumentParser, Namespace
 
-from rat_core.cli import options
+from rat_core.cli import model_options
 
 
 def add_options(parser: ArgumentParser) -> None:
-    options.add_round_options(parser, "the default model (unless given: as it was shipped)")
+    model_options.add_round_options(parser, "the default model (unless given: as it was shipped)")
 
 
 def train(args: Namespace) -> None:
     from rat_core.training import default_model
 
-    recipe = default_model.Recipe(args.seed, **options.given_round_sizes(args))
+    recipe = default_model.Recipe(args.seed, **model_options.given_round_sizes(args))
     default_model.train(recipe, args.output, args.device)

@@ -9,7 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from rat_core.cli import options
+from rat_core.cli import model_options, options
 from rat_core.errors import InputError
 from rat_core.models.ueanet.architecture import ATTENTION_NAMES, MLP_NAMES, STRIDES, Architecture
 from rat_core.papers.ueanet.recipe import IDENTITIES, Recipe
@@ -66,7 +66,7 @@ def train(args: Namespace) -> None:
     from rat_core.papers.ueanet.dataset import training_videos
     from rat_core.runtime.model_file import branch_path
 
-    options.require_new_model(branch_path(args.output), args.force)
+    model_options.require_new_model(branch_path(args.output), args.force)
     videos = training_videos(args.data, args.simulate or 0, args.share, args.fps)
     trainer.train(recipe, videos, args.output, args.device)
 

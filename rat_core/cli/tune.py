@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
-from rat_core.cli import options
+from rat_core.cli import options, running
 from rat_core.cli.exit_codes import Exit
 from rat_core.errors import InputError
 
@@ -40,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_data_options(parser)
     options.add_sensor_options(parser)
     options.add_cue_options(parser)
-    options.add_job_options(parser)
+    running.add_job_options(parser)
     options.add_tracker_options(parser)
 
 
@@ -62,10 +62,10 @@ def run(args: Namespace) -> int:
     if not space:
         raise InputError("every setting that could be searched was given a value")
 
-    with options.job_runner(args) as runner:
+    with running.job_runner(args) as runner:
         tuner = Tuner(runner, setup, args.metric, args.classes)
         checks = tuner.check(sources)
-        code = options.exit_code(checks)
+        code = running.exit_code(checks)
         if code == Exit.BAD_INPUT:
             return code
         usable = [source for source, check in zip(sources, checks, strict=True) if not check.error]
