@@ -105,3 +105,18 @@ def camera_rig(rig_folder):
     (rig_folder / "front.yaml").write_text(calibration)
     np.save(rig_folder / "front.embeddings.npy", np.tile(np.eye(2, 8), (30, 1)))
     return rig_folder
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    """Two Dask workers on loopback."""
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        local_directory=str(tmp_path_factory.mktemp("dask")),
+    ) as cluster:
+        yield cluster

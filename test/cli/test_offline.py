@@ -73,19 +73,10 @@ def test_a_pool_of_workers_gives_the_same_labels(rat, mot_folder, tmp_path):
     assert label_many(rat, mot_folder, tmp_path / "pool", "--jobs", 2) == alone
 
 
-def test_a_dask_cluster_gives_the_same_labels(rat, mot_folder, tmp_path):
-    distributed = pytest.importorskip("distributed")
+def test_a_dask_cluster_gives_the_same_labels(rat, mot_folder, tmp_path, cluster):
     alone = label_many(rat, mot_folder, tmp_path / "alone", "--jobs", 1)
-    with distributed.LocalCluster(
-        n_workers=1,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
-        local_directory=str(tmp_path),
-    ) as cluster:
-        where = "--scheduler", cluster.scheduler_address
-        assert label_many(rat, mot_folder, tmp_path / "dask", *where) == alone
+    where = "--scheduler", cluster.scheduler_address
+    assert label_many(rat, mot_folder, tmp_path / "dask", *where) == alone
 
 
 def test_an_interrupted_run_leaves_nothing(rat, mot_folder, tmp_path, monkeypatch):

@@ -354,14 +354,10 @@ def test_a_fleet_finishes_around_a_bad_bag_and_a_rerun_skips_it(tmp_path, replay
     assert again["combined"] == first["combined"]
 
 
-def test_a_fleet_runs_on_a_dask_cluster(tmp_path, replay):
-    distributed = pytest.importorskip("distributed")
+def test_a_fleet_runs_on_a_dask_cluster(tmp_path, replay, cluster):
     for name in "ab":
         record(tmp_path / "fleet" / name, stream("/detections"), truth())
-    with distributed.LocalCluster(
-        n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
-        report = replay("fleet", "-o", "out", "--scheduler", cluster.scheduler_address)
+    report = replay("fleet", "-o", "out", "--scheduler", cluster.scheduler_address)
     assert (list(report["sequences"]), errors(report)) == (["a", "b"], [0, 0, 0])
 
 

@@ -115,20 +115,6 @@ with JobRunner(2, force=True) as runner:
     assert not list((tmp_path / "out").iterdir())
 
 
-@pytest.fixture
-def cluster(tmp_path):
-    distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
-        local_directory=str(tmp_path),
-    ) as cluster:
-        yield cluster
-
-
 def test_a_cluster_finishes_after_a_worker_is_killed_mid_job(cluster, tmp_path):
     jobs = [Job("stall", stall_once(tmp_path / "mark")), *[Job("pid", os.getpid)] * 4]
     with (
